@@ -1,0 +1,20 @@
+// Command fluxseal packs, signs and verifies FLUX evidence bundles, and runs releases under signed
+// execution programs. Run "fluxseal --help" for the commands.
+//
+// This package turns flags into library calls and results into text or JSON. No rule lives here.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	app := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	os.Exit(app.run(ctx, os.Args))
+}

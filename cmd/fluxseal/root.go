@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fluxseal/fluxseal/reason"
+)
+
+// An app is one run of the command line.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	// json is the --json flag.
+	json bool
+	// writeErr is the first failure to write a result. A result that was lost is not a pass.
+	writeErr error
+}
+
+// The sections of the help page.
+const (
+	groupBundles  = "bundles"
+	groupPartners = "partners"
+	groupTrust    = "trust"
+	groupPrograms = "programs"
+)
+
+var commands []func(*app) *cobra.Command
+
+// register adds a top-level command.
+func register(command func(*app) *cobra.Command) bool {
+	commands = append(commands, command)
+	return true
+}
+
+// run carries out a command line, program name included, and returns the exit status.
+func (a *app) run(ctx context.Context, argv []string) int {
+	root := a.rootCommand()
+	root.SetArgs(argv[1:])
+	started := false
+	markStarted(root, &started)
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if err != nil && !started {
+		// Cobra stopped at the arguments, perhaps before it reached --json.
+		a.json = a.json || slices.Contains(argv, "--json")
+		err = reason.Misuse("%w", err).WithHint("see '%s --help'", cmd.CommandPath())
+	}
+	return a.finish(err)
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := parentCommand("fluxseal", "Pack, sign and verify FLUX evidence bundles, and run releases under signed plans")
+	root.Long = `Pack, sign and verify FLUX evidence bundles, and run releases under signed plans.
+
+Exit status: 0 passed or done, 1 refused, 2 wrong usage, 3 could not check.`
+	root.Example = `  fluxseal pack my-release -o out --key release.key
+  fluxseal verify out/my-release.flux.tgz --policy policy.yaml`
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print one JSON object for each input, also on failure")
+	root.AddGroup(
+		&cobra.Group{ID: groupBundles, Title: "Make a bundle:"},
+		&cobra.Group{ID: groupPartners, Title: "Check what you were sent:"},
+		&cobra.Group{ID: groupTrust, Title: "Keys, policy and ledger:"},
+		&cobra.Group{ID: groupPrograms, Title: "Bound what may run:"},
+	)
+	for _, command := range commands {
+		root.AddCommand(command(a))
+	}
+	return root
+}
+
+// parentCommand returns a command that only holds others. Cobra's default for a missing or
+// misspelt subcommand is to print help and succeed, which a pipeline would take for a pass.
+func parentCommand(use, short string, children ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			cmd.PrintErr(cmd.UsageString())
+			return reason.Misuse("%s needs a command", cmd.CommandPath())
+		}
+		unknown := reason.Misuse("%s has no command %q", cmd.CommandPath(), args[0])
+		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+			return unknown.WithHint("did you mean '%s %s'?", cmd.CommandPath(), near[0])
+		}
+		return unknown.WithHint("see '%s --help'", cmd.CommandPath())
+	}
+	cmd.AddCommand(children...)
+	return cmd
+}
+
+// markStarted sets *started once any command's own code runs. An error before that is wrong usage.
+func markStarted(cmd *cobra.Command, started *bool) {
+	if run := cmd.RunE; run != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			*started = true
+			return run(cmd, args)
+		}
+	}
+	for _, child := range cmd.Commands() {
+		markStarted(child, started)
+	}
+}

@@ -1,0 +1,40 @@
+//go:build deps
+
+// Package deps pins modules until the code that imports them exists.
+package deps
+
+import (
+	_ "github.com/adrg/xdg"
+	_ "github.com/anishathalye/porcupine"
+	_ "github.com/dustin/go-humanize"
+	_ "github.com/go-json-experiment/json"
+	_ "github.com/gofrs/flock"
+	_ "github.com/hiddeco/sshsig"
+	_ "github.com/in-toto/attestation/go/v1"
+	_ "github.com/jackc/pgx/v5/pgxpool"
+	_ "github.com/jackc/pgx/v5/stdlib"
+	_ "github.com/klauspost/compress/gzip"
+	_ "github.com/moby/patternmatcher/ignorefile"
+	_ "github.com/rogpeppe/go-internal/testscript"
+	_ "github.com/santhosh-tekuri/jsonschema/v6"
+	_ "github.com/schollz/progressbar/v3"
+	_ "github.com/secure-systems-lab/go-securesystemslib/dsse"
+	_ "github.com/secure-systems-lab/go-securesystemslib/encrypted"
+	_ "github.com/sigstore/sigstore-go/pkg/sign"
+	_ "github.com/sigstore/sigstore-go/pkg/testing/ca"
+	_ "github.com/sigstore/sigstore-go/pkg/tuf"
+	_ "github.com/sigstore/sigstore-go/pkg/verify"
+	_ "github.com/sigstore/sigstore/pkg/signature/kms"
+	_ "github.com/spf13/cobra"
+	_ "github.com/spf13/cobra/doc"
+	_ "github.com/youmark/pkcs8"
+	_ "go.yaml.in/yaml/v3"
+	_ "golang.org/x/crypto/ssh/agent"
+	_ "golang.org/x/mod/sumdb/note"
+	_ "golang.org/x/sync/errgroup"
+	_ "golang.org/x/sys/unix"
+	_ "golang.org/x/term"
+	_ "golang.org/x/text/cases"
+	_ "modernc.org/sqlite"
+	_ "pgregory.net/rapid"
+)

@@ -1,0 +1,32 @@
+package files
+
+import (
+	"io"
+	"os"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/fluxseal/fluxseal/reason"
+)
+
+// Read returns the file at path, or refuses it if it holds more than limit bytes.
+func Read(path string, limit int64) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return ReadAll(f, path, limit)
+}
+
+// ReadAll is [Read] for a stream. The name is used in the refusal.
+func ReadAll(r io.Reader, name string, limit int64) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, limit+1))
+	if err != nil {
+		return nil, err
+	}
+	if int64(len(data)) > limit {
+		return nil, reason.Refuse(reason.LimitExceeded, "%s is larger than the limit of %s", name, humanize.IBytes(uint64(limit)))
+	}
+	return data, nil
+}

@@ -1,0 +1,96 @@
+package predicate
+
+import (
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A Profile is the FLUX conformance level that a bundle's documents support.
+type Profile string
+
+const (
+	// Core means that the validator is green.
+	Core Profile = "core"
+	// Enterprise means that a Playback also states a scorecard, whatever its grade.
+	Enterprise Profile = "enterprise"
+)
+
+// AtLeast reports whether p meets the minimum. An unknown profile neither meets nor is met.
+func (p Profile) AtLeast(minimum Profile) bool {
+	return (p == Core || p == Enterprise) && (minimum == Core || minimum == p)
+}
+
+// Green is the only validator status that a bundle can carry.
+const Green = "green"
+
+// An Attestation is what validating a bundle's documents established.
+type Attestation struct {
+	Profile   Profile   `json:"profile"`
+	Validator Validator `json:"validator"`
+	// Scorecards are sorted by Playback id.
+	Scorecards []Scorecard `json:"scorecards,omitzero"`
+	// Seam is in the order in which the documents load.
+	Seam []Seam `json:"seam,omitzero"`
+}
+
+// A Validator is the outcome of validation.
+type Validator struct {
+	Status string `json:"status"`
+	// Documents counts FLUX documents, and not FLUID contracts.
+	Documents Count `json:"documents"`
+}
+
+// A Scorecard is a Playback's own statement of how far its twin can be trusted.
+type Scorecard struct {
+	PlaybackID  string      `json:"playbackId"`
+	Grade       string      `json:"grade"`
+	Credibility Credibility `json:"credibility"`
+}
+
+// A Seam is one data product that a Simulation emits.
+type Seam struct {
+	SimulationID   string `json:"simulationId"`
+	ProductRef     string `json:"productRef"`
+	ExposeID       string `json:"exposeId"`
+	FluidVersion   string `json:"fluidVersion"`
+	ContractDigest Digest `json:"contractDigest,omitzero"`
+}
+
+// A Count is a whole number. JSON may spell it 20, 20.0 or 2e1.
+type Count int
+
+// UnmarshalJSON implements [encoding/json.Unmarshaler].
+func (c *Count) UnmarshalJSON(data []byte) error {
+	n, err := strconv.ParseFloat(string(data), 64)
+	if err != nil || n != math.Trunc(n) || n < 0 || n > math.MaxInt32 {
+		return &strconv.NumError{Func: "Count", Num: string(data), Err: strconv.ErrSyntax}
+	}
+	*c = Count(n)
+	return nil
+}
+
+// Credibility is a number from 0 to 1. A manifest spells 1 and 1.0 as the document did.
+type Credibility struct {
+	Value float64
+	// Integer is set when the document wrote 0 or 1 with no fraction.
+	Integer bool
+}
+
+// MarshalJSON spells the number as the FLUX reference toolchain does: 1, 1.0, 0.78 or 1e-05.
+func (c Credibility) MarshalJSON() ([]byte, error) {
+	spelled := strconv.FormatFloat(c.Value, 'g', -1, 64)
+	if !c.Integer && !strings.ContainsAny(spelled, ".e") {
+		spelled += ".0"
+	}
+	return jsontext.Value(spelled), nil
+}
+
+// UnmarshalJSON implements [encoding/json.Unmarshaler].
+func (c *Credibility) UnmarshalJSON(data []byte) (err error) {
+	c.Value, err = strconv.ParseFloat(string(data), 64)
+	c.Integer = !strings.ContainsAny(string(data), ".eE")
+	return err
+}
