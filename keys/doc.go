@@ -1,0 +1,2 @@
+// Package keys reads keys, and writes and reads each signature format in one place.
+package keys
