@@ -1,11 +1,10 @@
 package predicate
 
 import (
+	"errors"
 	"math"
 	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A Profile is the FLUX conformance level that a bundle's documents support.
@@ -28,35 +27,35 @@ const Green = "green"
 
 // An Attestation is what validating a bundle's documents established.
 type Attestation struct {
-	Profile   Profile   `json:"profile"`
-	Validator Validator `json:"validator"`
+	Profile Profile `json:"profile"`
 	// Scorecards are sorted by Playback id.
-	Scorecards []Scorecard `json:"scorecards,omitzero"`
+	Scorecards []Scorecard `json:"scorecards,omitempty"`
 	// Seam is in the order in which the documents load.
-	Seam []Seam `json:"seam,omitzero"`
+	Seam      []Seam    `json:"seam,omitempty"`
+	Validator Validator `json:"validator"`
 }
 
 // A Validator is the outcome of validation.
 type Validator struct {
-	Status string `json:"status"`
 	// Documents counts FLUX documents, and not FLUID contracts.
-	Documents Count `json:"documents"`
+	Documents Count  `json:"documents"`
+	Status    string `json:"status"`
 }
 
 // A Scorecard is a Playback's own statement of how far its twin can be trusted.
 type Scorecard struct {
-	PlaybackID  string      `json:"playbackId"`
-	Grade       string      `json:"grade"`
 	Credibility Credibility `json:"credibility"`
+	Grade       string      `json:"grade"`
+	PlaybackID  string      `json:"playbackId"`
 }
 
 // A Seam is one data product that a Simulation emits.
 type Seam struct {
-	SimulationID   string `json:"simulationId"`
-	ProductRef     string `json:"productRef"`
+	ContractDigest Digest `json:"contractDigest,omitzero"`
 	ExposeID       string `json:"exposeId"`
 	FluidVersion   string `json:"fluidVersion"`
-	ContractDigest Digest `json:"contractDigest,omitzero"`
+	ProductRef     string `json:"productRef"`
+	SimulationID   string `json:"simulationId"`
 }
 
 // A Count is a whole number. JSON may spell it 20, 20.0 or 2e1.
@@ -66,7 +65,7 @@ type Count int
 func (c *Count) UnmarshalJSON(data []byte) error {
 	n, err := strconv.ParseFloat(string(data), 64)
 	if err != nil || n != math.Trunc(n) || n < 0 || n > math.MaxInt32 {
-		return &strconv.NumError{Func: "Count", Num: string(data), Err: strconv.ErrSyntax}
+		return errors.New("want a whole number")
 	}
 	*c = Count(n)
 	return nil
@@ -85,7 +84,7 @@ func (c Credibility) MarshalJSON() ([]byte, error) {
 	if !c.Integer && !strings.ContainsAny(spelled, ".e") {
 		spelled += ".0"
 	}
-	return jsontext.Value(spelled), nil
+	return []byte(spelled), nil
 }
 
 // UnmarshalJSON implements [encoding/json.Unmarshaler].

@@ -42,17 +42,37 @@ func Escape(s string) string {
 
 // EscapeJSON is [Escape] for one line of JSON, whose value it leaves unchanged.
 func EscapeJSON(line []byte) []byte {
-	out := make([]byte, 0, len(line)+1)
-	for i, r := range string(line) {
-		if strconv.IsPrint(r) && (r != '#' || !bytes.HasPrefix(line[i:], []byte("##["))) {
-			out = utf8.AppendRune(out, r)
+	line = bytes.ReplaceAll(line, []byte("##["), []byte(`\u0023#[`))
+	return escapeJSON(line, strconv.IsPrint)
+}
+
+// ASCIIJSON returns the same JSON value, spelled in ASCII alone.
+func ASCIIJSON(data []byte) []byte {
+	return escapeJSON(data, func(rune) bool { return false })
+}
+
+// escapeJSON spells out each character from U+007F up that keep refuses.
+func escapeJSON(data []byte, keep func(rune) bool) []byte {
+	var out []byte
+	copied := 0
+	for i := 0; i < len(data); i++ {
+		if data[i] < 0x7f {
 			continue
 		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			out = fmt.Appendf(out, `\u%04x`, unit)
+		r, size := utf8.DecodeRune(data[i:])
+		if !keep(r) {
+			out = append(out, data[copied:i]...)
+			for _, unit := range utf16.AppendRune(nil, r) {
+				out = fmt.Appendf(out, `\u%04x`, unit)
+			}
+			copied = i + size
 		}
+		i += size - 1
 	}
-	return out
+	if copied == 0 {
+		return data
+	}
+	return append(out, data[copied:]...)
 }
 
 // ShellWord quotes s, if it needs it, so that a POSIX shell reads it as one word.
