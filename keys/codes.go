@@ -28,6 +28,8 @@ const (
 	InvalidCertificate reason.Code = "invalid_certificate"
 	// InvalidTrustedRoot is a file that is not a Sigstore trusted root.
 	InvalidTrustedRoot reason.Code = "invalid_trusted_root"
+	// InvalidSigningConfig is a file that does not name the services that keyless signing needs.
+	InvalidSigningConfig reason.Code = "invalid_signing_config"
 	// UnprovenSignature is a Sigstore bundle whose certificate, log entry or timestamp the trusted root does not vouch for.
 	UnprovenSignature reason.Code = "unproven_signature"
 )

@@ -1,0 +1,119 @@
+package keys
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/fluxseal/fluxseal/internal/files"
+	"github.com/fluxseal/fluxseal/internal/text"
+	"github.com/fluxseal/fluxseal/reason"
+)
+
+// OpenOptions give [Open] what it may need from its surroundings.
+type OpenOptions struct {
+	// Password is called once, and only if the key is encrypted.
+	Password func() ([]byte, error)
+	// Getenv looks up the NAME of env://NAME, and SSH_AUTH_SOCK. If it is nil, none is set.
+	Getenv func(name string) string
+}
+
+func (o OpenOptions) getenv(name string) string {
+	if o.Getenv == nil {
+		return ""
+	}
+	return o.Getenv(name)
+}
+
+// Open returns the signer that a reference names:
+//
+//   - the path of a cosign, PEM or OpenSSH private key, encrypted or not;
+//   - an SSH public key or certificate, or its path, for a key in the SSH agent. A certificate in
+//     KEY-cert.pub that the agent cannot serve is used with the private key in KEY;
+//   - env://NAME, for a variable that holds any of those files;
+//   - NAME://..., for the plugin sigstore-kms-NAME on PATH.
+func Open(ctx context.Context, ref string, opts OpenOptions) (Signer, error) {
+	if strings.Contains(ref, "PRIVATE KEY-----") {
+		return nil, reason.Misuse("a private key was given where its name belongs").
+			WithHint("put the key in a variable and name it as env://NAME")
+	}
+	signer, err := open(ctx, ref, opts)
+	if _, namesFile := errors.AsType[*fs.PathError](err); err != nil && !namesFile {
+		return nil, fmt.Errorf("%.200s: %w", ref, err)
+	}
+	return signer, err
+}
+
+func open(ctx context.Context, ref string, opts OpenOptions) (Signer, error) {
+	if name, ok := strings.CutPrefix(ref, "env://"); ok {
+		value := opts.getenv(name)
+		if value == "" {
+			return nil, reason.Misuse("the variable is empty or not set").WithHint("set it to the contents of the key file")
+		}
+		return Load(ctx, []byte(value), opts)
+	}
+	if scheme, _, ok := strings.Cut(ref, "://"); ok && scheme != "" && !strings.ContainsAny(scheme, `/\ `) {
+		return openPlugin(ctx, scheme, ref)
+	}
+	if identity, err := parseSSHLine([]byte(ref)); err == nil {
+		return openAgent(ctx, identity, opts)
+	}
+	data, err := files.Read(ref, MaxKeyFileSize)
+	if err != nil {
+		return nil, err
+	}
+	signer, err := Load(ctx, data, opts)
+	if private, ok := strings.CutSuffix(ref, "-cert.pub"); ok && reason.Is(err, SignerUnavailable) {
+		if key, unreadable := files.Read(private, MaxKeyFileSize); unreadable == nil {
+			return loadCertified(ctx, key, data, opts)
+		}
+	}
+	return signer, err
+}
+
+// Load is [Open] for the contents of a key file.
+func Load(ctx context.Context, data []byte, opts OpenOptions) (Signer, error) {
+	data, err := text.Decode(data)
+	if err != nil {
+		return nil, reason.Refuse(InvalidKey, "not a key: %w", err)
+	}
+	if bytes.Contains(data, []byte("PRIVATE KEY-----")) {
+		return loadPrivate(ctx, data, opts)
+	}
+	if identity, err := parseSSHLine(data); err == nil {
+		return openAgent(ctx, identity, opts)
+	}
+	if _, err := ParsePublicKey(data); err == nil {
+		return nil, reason.Refuse(InvalidKey, "this is a public key, which cannot sign").WithHint("give the private key")
+	}
+	return nil, reason.Refuse(InvalidKey, "not a private key").
+		WithHint("give a cosign, PEM or OpenSSH key, or make one with 'fluxseal key generate'")
+}
+
+// loadCertified returns a signer for a private key that presents the given certificate.
+func loadCertified(ctx context.Context, private, certificate []byte, opts OpenOptions) (Signer, error) {
+	certificate, err := text.Decode(certificate)
+	if err != nil {
+		return nil, err
+	}
+	identity, err := parseSSHLine(certificate)
+	if err != nil {
+		return nil, err
+	}
+	signer, err := Load(ctx, private, opts)
+	if err != nil {
+		return nil, err
+	}
+	local, isLocal := signer.(*localSigner)
+	if certified, ok := identity.(*ssh.Certificate); !ok || !isLocal || ssh.FingerprintSHA256(certified.Key) != local.public.Fingerprint() {
+		return nil, reason.Refuse(InvalidKey, "this is no certificate for the private key beside it").
+			WithHint("have the key certified again, or add key and certificate to the agent with ssh-add")
+	}
+	local.identity = identity
+	return local, nil
+}
