@@ -8,6 +8,8 @@ const (
 	InvalidKey reason.Code = "invalid_key"
 	// WeakKey is a key that anyone could forge signatures for, or that is too short to trust.
 	WeakKey reason.Code = "weak_key"
+	// KeyExists is a path for a new key at which there is a file already.
+	KeyExists reason.Code = "key_exists"
 	// WrongPassword is a password that does not open an encrypted key.
 	WrongPassword reason.Code = "wrong_password"
 	// SignerUnavailable is an agent, plugin or signing service that could not be reached or would not sign.

@@ -62,15 +62,18 @@ func (r *Keyring) ofType(kind Type) []PublicKey {
 	return r.byType[kind]
 }
 
-// named returns the key that a bundle's hint or a DSSE keyid names.
-func (r *Keyring) named(hint string) (key PublicKey, ok bool) {
+// Named returns the member that a signature claims to be by. That proves nothing: it is for messages.
+func (r *Keyring) Named(s *Signature) (key PublicKey, ok bool) {
 	const fingerprintLen = len("SHA256:") + 43
 	switch {
 	case r == nil:
-	case len(hint) == fingerprintLen:
-		key, ok = r.byFingerprint()[hint]
+	case s.ssh != nil:
+		key = s.sshClaims().Key
+		ok = r.has(key)
+	case len(s.hint) == fingerprintLen:
+		key, ok = r.byFingerprint()[s.hint]
 	default:
-		key, ok = r.byHint[hint]
+		key, ok = r.byHint[s.hint]
 	}
 	return key, ok
 }

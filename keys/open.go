@@ -3,9 +3,7 @@ package keys
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
@@ -38,42 +36,76 @@ func (o OpenOptions) getenv(name string) string {
 //   - env://NAME, for a variable that holds any of those files;
 //   - NAME://..., for the plugin sigstore-kms-NAME on PATH.
 func Open(ctx context.Context, ref string, opts OpenOptions) (Signer, error) {
-	if strings.Contains(ref, "PRIVATE KEY-----") {
-		return nil, reason.Misuse("a private key was given where its name belongs").
-			WithHint("put the key in a variable and name it as env://NAME")
-	}
-	signer, err := open(ctx, ref, opts)
-	if _, namesFile := errors.AsType[*fs.PathError](err); err != nil && !namesFile {
-		return nil, fmt.Errorf("%.200s: %w", ref, err)
-	}
-	return signer, err
-}
-
-func open(ctx context.Context, ref string, opts OpenOptions) (Signer, error) {
-	if name, ok := strings.CutPrefix(ref, "env://"); ok {
-		value := opts.getenv(name)
-		if value == "" {
-			return nil, reason.Misuse("the variable is empty or not set").WithHint("set it to the contents of the key file")
-		}
-		return Load(ctx, []byte(value), opts)
-	}
-	if scheme, _, ok := strings.Cut(ref, "://"); ok && scheme != "" && !strings.ContainsAny(scheme, `/\ `) {
-		return openPlugin(ctx, scheme, ref)
-	}
-	if identity, err := parseSSHLine([]byte(ref)); err == nil {
-		return openAgent(ctx, identity, opts)
-	}
-	data, err := files.Read(ref, MaxKeyFileSize)
-	if err != nil {
-		return nil, err
+	data, plugin, err := resolve(ctx, ref, opts)
+	if err != nil || plugin != nil {
+		return plugin, err
 	}
 	signer, err := Load(ctx, data, opts)
 	if private, ok := strings.CutSuffix(ref, "-cert.pub"); ok && reason.Is(err, SignerUnavailable) {
 		if key, unreadable := files.Read(private, MaxKeyFileSize); unreadable == nil {
-			return loadCertified(ctx, key, data, opts)
+			signer, err = loadCertified(ctx, key, data, opts)
 		}
 	}
-	return signer, err
+	return signer, named(ref, err)
+}
+
+// OpenPublic returns the public half of what [Open] takes, or of a public key in any form. A key
+// that is public already needs neither agent nor password.
+func OpenPublic(ctx context.Context, ref string, opts OpenOptions) (PublicKey, error) {
+	data, plugin, err := resolve(ctx, ref, opts)
+	switch {
+	case err != nil:
+		return PublicKey{}, err
+	case plugin != nil:
+		return plugin.Public(), nil
+	}
+	key, err := LoadPublic(ctx, data, opts)
+	return key, named(ref, err)
+}
+
+// resolve returns the contents of a key file, or else a plugin.
+func resolve(ctx context.Context, ref string, opts OpenOptions) ([]byte, Signer, error) {
+	if isPrivate([]byte(ref)) {
+		return nil, nil, reason.Misuse("a private key was given where its name belongs").
+			WithHint("put the key in a variable and name it as env://NAME")
+	}
+	if name, ok := strings.CutPrefix(ref, "env://"); ok {
+		value := opts.getenv(name)
+		if value == "" {
+			return nil, nil, reason.Misuse("the variable %.80s is empty or not set", name).WithHint("set it to the contents of the key file")
+		}
+		return []byte(value), nil, nil
+	}
+	if scheme, _, ok := strings.Cut(ref, "://"); ok && scheme != "" && !strings.ContainsAny(scheme, `/\ `) {
+		plugin, err := openPlugin(ctx, scheme, ref)
+		return nil, plugin, named(ref, err)
+	}
+	if _, err := parseSSHLine([]byte(ref)); err == nil {
+		return []byte(ref), nil, nil
+	}
+	data, err := files.Read(ref, MaxKeyFileSize)
+	return data, nil, err
+}
+
+func named(ref string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%.200s: %w", ref, err)
+}
+
+func isPrivate(decoded []byte) bool { return bytes.Contains(decoded, []byte("PRIVATE KEY-----")) }
+
+// LoadPublic is [OpenPublic] for the contents of a key file.
+func LoadPublic(ctx context.Context, data []byte, opts OpenOptions) (PublicKey, error) {
+	if decoded, _ := text.Decode(data); !isPrivate(decoded) {
+		return ParsePublicKey(data)
+	}
+	signer, err := Load(ctx, data, opts)
+	if err != nil {
+		return PublicKey{}, err
+	}
+	return signer.Public(), nil
 }
 
 // Load is [Open] for the contents of a key file.
@@ -82,7 +114,7 @@ func Load(ctx context.Context, data []byte, opts OpenOptions) (Signer, error) {
 	if err != nil {
 		return nil, reason.Refuse(InvalidKey, "not a key: %w", err)
 	}
-	if bytes.Contains(data, []byte("PRIVATE KEY-----")) {
+	if isPrivate(data) {
 		return loadPrivate(ctx, data, opts)
 	}
 	if identity, err := parseSSHLine(data); err == nil {

@@ -91,7 +91,7 @@ func parsePublicPEM(data []byte) (PublicKey, error) {
 	switch {
 	case block == nil:
 		return PublicKey{}, reason.Refuse(InvalidKey, "the PEM block is damaged or cut short")
-	case bytes.Contains(data, []byte("PRIVATE KEY-----")):
+	case isPrivate(data):
 		return PublicKey{}, reason.Refuse(InvalidKey, "this is a private key, not a public one").
 			WithHint("give the .pub file; 'fluxseal key show' prints the public half of a private key")
 	case bytes.Count(data, []byte("-----BEGIN ")) > 1 || bytes.Contains(rest, []byte("-----END ")):

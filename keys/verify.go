@@ -144,7 +144,7 @@ type attempt struct {
 // findSigner tries the key that the signature names, and then all that could have made it.
 func (s *Signature) findSigner(ring *Keyring, messages []*Message) (*Verified, error) {
 	attempts, unchecked := s.attempts(messages)
-	named, isNamed := ring.named(s.hint)
+	named, isNamed := ring.Named(s)
 	for _, a := range attempts {
 		if isNamed && ring.verifies(named, a.hash, a.input, s.value) {
 			return &Verified{Key: named, Message: a.message}, nil
