@@ -1,0 +1,29 @@
+package main
+
+import (
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/fluxseal/fluxseal/internal/testenv"
+	"github.com/fluxseal/fluxseal/internal/testenv/ledgertest"
+)
+
+func init() {
+	scriptCommands["postgres"] = scriptPostgres
+	scriptCommands["sql"] = scriptSQL
+}
+
+// scriptPostgres is "postgres [VARIABLE]": it sets the variable, by default FLUXSEAL_LEDGER, to the
+// URL of an empty database, and DB_PASSWORD to the password in it.
+func scriptPostgres(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Setenv(append(args, "FLUXSEAL_LEDGER")[0], testenv.Postgres(scriptTest(ts)))
+	ts.Setenv("DB_PASSWORD", testenv.PostgresPassword)
+}
+
+// scriptSQL is "sql LEDGER STATEMENTS", with the tables named {log} and {state}.
+func scriptSQL(ts *testscript.TestScript, _ bool, args []string) {
+	at := ledgertest.Location(args[0])
+	if !at.IsPostgres() {
+		at = ledgertest.Location(ts.MkAbs(args[0]))
+	}
+	at.Exec(scriptTest(ts), args[1])
+}
