@@ -1,0 +1,85 @@
+package program
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fluxseal/fluxseal/internal/text"
+	"github.com/fluxseal/fluxseal/reason"
+)
+
+// canonicalize returns the RFC 8785 form of a JSON file. Signatures and digests cover that form and
+// not the file's bytes, so the file's encoding and layout make no difference.
+func canonicalize(data []byte) (string, error) {
+	if !bytes.HasPrefix(data, []byte(`{"`)) && !bytes.HasPrefix(data, []byte("{\n ")) {
+		decoded, err := text.Decode(data)
+		if err != nil {
+			return "", err
+		}
+		data = decoded
+	}
+	canonical, err := jsontext.AppendFormat(nil, data,
+		jsontext.CanonicalizeRawInts(true), jsontext.CanonicalizeRawFloats(true), jsontext.ReorderRawObjects(true))
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		line := 1 + bytes.Count(data[:min(int(syntax.ByteOffset), len(data))], []byte("\n"))
+		return "", fmt.Errorf("line %d: invalid JSON: %w", line, syntax.Err)
+	}
+	return string(canonical), err
+}
+
+// unmarshal fills a shape from JSON in any layout.
+func unmarshal(data []byte, shape func(*codec)) error {
+	canonical, err := canonicalize(data)
+	if err != nil {
+		return err
+	}
+	return decode(canonical, shape)
+}
+
+func checkSize(what string, size, limit int) error {
+	if size > limit {
+		return reason.Refuse(reason.LimitExceeded, "the %s holds %d bytes; the limit is %d MiB", what, size, limit>>20)
+	}
+	return nil
+}
+
+// stringEnd returns the length of the valid JSON string that s starts with, quotes included.
+func stringEnd(s string) int {
+	end := 1
+	for {
+		end += strings.IndexByte(s[end:], '"') + 1
+		backslashes := 0
+		for s[end-2-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 {
+			return end
+		}
+	}
+}
+
+// valueEnd returns the length and the depth of the canonical JSON value that s starts with.
+func valueEnd(s string) (end, deepest int) {
+	for depth := 0; end < len(s); end++ {
+		switch s[end] {
+		case '"':
+			end += stringEnd(s[end:]) - 1
+		case '{', '[':
+			depth++
+			deepest = max(deepest, depth)
+		case '}', ']':
+			if depth--; depth < 0 {
+				return end, deepest
+			}
+		case ',':
+			if depth == 0 {
+				return end, deepest
+			}
+		}
+	}
+	return end, deepest
+}
