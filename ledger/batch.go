@@ -37,6 +37,8 @@ type batch struct {
 
 	rows   []Row
 	writes map[string][]byte
+	// hashes caches the Hashes of rows, which neighbouring proofs share.
+	hashes map[int64][]byte
 
 	// err is the first failure of the session, which dooms every update in it.
 	err  error

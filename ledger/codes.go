@@ -15,12 +15,18 @@ const (
 	NewerSchema reason.Code = "ledger_schema_newer"
 	// Damaged is a ledger whose contents cannot be used.
 	Damaged reason.Code = "ledger_damaged"
-	// Tampered is a ledger or export whose records, index, evidence or state are not what its log says.
+	// Tampered is a ledger whose records, index, evidence or state are not what its log says.
 	Tampered reason.Code = "ledger_tampered"
 	// CheckpointInvalid is a checkpoint that is malformed or lacks a good signature.
 	CheckpointInvalid reason.Code = "checkpoint_invalid"
 	// CheckpointMismatch is a log that does not continue a checkpoint: it is shorter, rewritten or another ledger's.
 	CheckpointMismatch reason.Code = "checkpoint_mismatch"
+	// Empty is a ledger with no records, of which there can be no checkpoint or export.
+	Empty reason.Code = "ledger_empty"
+	// ExportInvalid is an export that is malformed, cut short, or changed since it was written.
+	ExportInvalid reason.Code = "export_invalid"
+	// ProofMissing is a partial export with no consistency proof for the checkpoint that it is checked against.
+	ProofMissing reason.Code = "consistency_proof_missing"
 	// NotInitialized is a ledger with no stored policy and audience, which programs need.
 	NotInitialized reason.Code = "ledger_not_initialized"
 	// AlreadyInitialized is an attempt to give a ledger a second audience or first policy.

@@ -22,9 +22,9 @@ type settings struct {
 // returns. An empty audience means a random one. Doing the same again changes nothing; anything
 // else is refused with [AlreadyInitialized].
 func (l *Ledger) Init(ctx context.Context, p *policy.Policy, audience string) (string, error) {
-	if audience != "" && !regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9:_.@/-]{0,511}$`).MatchString(audience) {
+	if audience != "" && !regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9:_.@/+-]{0,511}$`).MatchString(audience) {
 		return "", reason.Misuse("%.80q cannot be an audience", audience).
-			WithHint("use up to 512 letters, digits and any of : _ . @ / -, starting with a letter or digit")
+			WithHint("use up to 512 letters, digits and any of : _ . @ / + -, starting with a letter or digit")
 	}
 	var s settings
 	err := l.Update(ctx, func(tx *Tx) error {

@@ -155,6 +155,18 @@ func (r *Record) judgement() agt.Judgement {
 	return j
 }
 
+// kept yields the digests of the evidence that the record rests on.
+func (r *Record) kept(yield func(predicate.Digest) bool) {
+	for _, digest := range r.Evidence {
+		if !yield(digest) {
+			return
+		}
+	}
+	if r.Policy != nil {
+		yield(r.Policy.Digest)
+	}
+}
+
 // The fields that records are found by.
 const (
 	byKind    = "kind"

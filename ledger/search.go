@@ -31,7 +31,7 @@ type Filter struct {
 func (tx *Tx) Records(filter Filter) iter.Seq2[*Record, error] {
 	return func(yield func(*Record, error) bool) {
 		s := newSearch(tx, filter)
-		err := s.run(func(record *Record) bool { return yield(record, nil) })
+		err := s.run(func(_ Row, record *Record) bool { return yield(record, nil) })
 		if err != nil {
 			yield(nil, err)
 		}
@@ -82,7 +82,7 @@ func newSearch(tx *Tx, f Filter) *search {
 	return s
 }
 
-func (s *search) run(found func(*Record) bool) error {
+func (s *search) run(found func(Row, *Record) bool) error {
 	segments := s.inOrder(span(0, (s.tx.Size()+segmentSize-1)/segmentSize))
 	const segmentsPerRead = 64
 	for group := range slices.Chunk(segments, segmentsPerRead) {
@@ -187,7 +187,7 @@ func (s *search) scanTerms(from, to int64) (seqs []int64, err error) {
 }
 
 // read passes on the records among seqs that match, and reports whether to go on.
-func (s *search) read(seqs []int64, found func(*Record) bool) (more bool, err error) {
+func (s *search) read(seqs []int64, found func(Row, *Record) bool) (more bool, err error) {
 	for limit := firstPage; len(seqs) > 0; {
 		page := seqs[:min(limit, len(seqs))]
 		rows, err := s.tx.batch.readRows(s.inOrder(page))
@@ -201,7 +201,7 @@ func (s *search) read(seqs []int64, found func(*Record) bool) (more bool, err er
 		for _, row := range rows {
 			size += len(row.Record)
 			record, err := decodeRow(row)
-			if err != nil || s.matches(record) && !found(record) {
+			if err != nil || s.matches(record) && !found(row, record) {
 				return false, err
 			}
 		}

@@ -55,15 +55,20 @@ func (b *batch) ReadHashes(indexes []int64) ([]tlog.Hash, error) {
 		level, n := tlog.SplitStoredHashIndex(index)
 		levels[i], seqs[i] = level, (n+1)<<level-1
 	}
-	distinct := slices.Compact(slices.Sorted(slices.Values(seqs)))
-	rows, err := b.readRows(distinct)
+	if b.hashes == nil || len(b.hashes) > maxPage {
+		b.hashes = map[int64][]byte{}
+	}
+	unread := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(seqs))), func(seq int64) bool { return b.hashes[seq] != nil })
+	rows, err := b.readRows(unread)
 	if err != nil {
 		return nil, err
 	}
+	for _, row := range rows {
+		b.hashes[row.Seq] = row.Hashes
+	}
 	hashes := make([]tlog.Hash, len(indexes))
 	for i, seq := range seqs {
-		at, _ := slices.BinarySearch(distinct, seq)
-		stored := rows[at].Hashes
+		stored := b.hashes[seq]
 		if len(stored) < (levels[i]+1)*tlog.HashSize {
 			return nil, damaged("the hashes of record %d are cut short", seq)
 		}

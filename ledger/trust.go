@@ -123,7 +123,7 @@ type trustChange struct {
 // observe returns a change only if it deserves a record.
 func (tx *Tx) observe(p *policy.Policy) (*Trust, *trustChange, error) {
 	key := memoryKey(p.ID())
-	if err := tx.load(key, evidencePrefix+p.Digest().Hex()); err != nil {
+	if err := tx.load(key, evidenceKey(p.Digest())); err != nil {
 		return nil, nil, err
 	}
 	var seen memory

@@ -56,16 +56,18 @@ func (tx *Tx) Append(record Record) int64 {
 	return record.Seq
 }
 
+func evidenceKey(digest predicate.Digest) string { return evidencePrefix + digest.Hex() }
+
 // Keep stores evidence, once however often it is given, and returns the digest to list in a record.
 func (tx *Tx) Keep(evidence []byte) predicate.Digest {
 	digest := predicate.DigestOf(evidence)
-	tx.put(evidencePrefix+digest.Hex(), evidence)
+	tx.put(evidenceKey(digest), evidence)
 	return digest
 }
 
 // Evidence returns what [Tx.Keep] stored under a digest, or nil.
 func (tx *Tx) Evidence(digest predicate.Digest) ([]byte, error) {
-	evidence, err := tx.get(evidencePrefix + digest.Hex())
+	evidence, err := tx.get(evidenceKey(digest))
 	if evidence != nil && predicate.DigestOf(evidence) != digest {
 		return nil, damaged("the evidence %s has been changed", digest)
 	}
@@ -84,6 +86,9 @@ func (tx *Tx) writable() bool {
 // finish hands the transaction's work to its batch.
 func (tx *Tx) finish() error {
 	if err := cmp.Or(tx.err, tx.ctx.Err()); err != nil {
+		return err
+	}
+	if err := tx.requireEvidence(); err != nil {
 		return err
 	}
 	change, err := tx.stateChange()
@@ -112,6 +117,22 @@ func (tx *Tx) finish() error {
 	maps.Copy(b.writes, tx.writes)
 	b.err = cmp.Or(b.err, b.append(rows))
 	return b.err
+}
+
+// requireEvidence keeps out of the log a record that could never be exported.
+func (tx *Tx) requireEvidence() error {
+	listed := map[predicate.Digest]bool{}
+	for i := range tx.records {
+		for digest := range tx.records[i].kept {
+			listed[digest] = true
+		}
+	}
+	for digest := range listed {
+		if evidence, err := tx.get(evidenceKey(digest)); evidence == nil {
+			return cmp.Or[error](err, reason.Misuse("a ledger record lists the evidence or policy %s, which was not kept", digest))
+		}
+	}
+	return nil
 }
 
 // stateChange drops the writes that change nothing, and describes the rest.
@@ -147,7 +168,9 @@ func appendEntryHash(hashes []byte, key string, value []byte) []byte {
 	return h.Sum(hashes)[:len(hashes)+entryHashSize]
 }
 
+const damagedPrefix = "the ledger is damaged: "
+
 func damaged(format string, args ...any) error {
-	return reason.CannotCheck(Damaged, "the ledger is damaged: "+format, args...).
+	return reason.CannotCheck(Damaged, damagedPrefix+format, args...).
 		WithHint("run 'fluxseal ledger check', and restore the ledger from a backup")
 }
