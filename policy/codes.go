@@ -5,6 +5,8 @@ import "github.com/fluxseal/fluxseal/reason"
 const (
 	// Invalid is a policy file, or an edit of one, that breaks the format's rules.
 	Invalid reason.Code = "policy_invalid"
+	// Exists is a file that starting a new policy would overwrite.
+	Exists reason.Code = "policy_exists"
 	// DigestMismatch is a policy file whose digest is not the pinned one.
 	DigestMismatch reason.Code = "policy_digest_mismatch"
 	// NoSuchSigner is an id that the policy does not list.

@@ -2,8 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/base64"
 	"math"
 	"slices"
 	"strconv"
@@ -22,6 +20,8 @@ const (
 	// maxSerial is the largest whole number that every JSON reader holds exactly.
 	maxSerial = 1<<53 - 1
 )
+
+func kinds() []Kind { return []Kind{KindKey, KindIdentity, KindAuthority} }
 
 // listName gives the member that lists each kind of signer.
 func listName(kind Kind) string {
@@ -70,7 +70,7 @@ func (d *document) policy(data []byte) (*Policy, error) {
 		p.rootJSON = []byte(root)
 	}
 	for _, item := range d.items(top.get("revoked_keys")) {
-		p.revoke(d.fingerprints(item))
+		p.addRevocation(d.revocation(item))
 	}
 	d.signers(top, p)
 	if len(d.faults) > 0 {
@@ -107,7 +107,7 @@ func (d *document) rule(m member) Rule {
 func (d *document) signers(top object, p *Policy) {
 	holders := map[string]Signer{}
 	hasRevokedKeys := len(p.revoked) > 0
-	for _, kind := range []Kind{KindKey, KindIdentity, KindAuthority} {
+	for _, kind := range kinds() {
 		for _, item := range d.items(top.get(listName(kind))) {
 			s, ok := d.signer(kind, item)
 			if !ok {
@@ -124,7 +124,7 @@ func (d *document) signers(top object, p *Policy) {
 			}
 			if s.Status == Revoked || hasRevokedKeys && p.IsRevoked(s.Fingerprints()...) {
 				s.Status = Revoked
-				p.revoke(s.Fingerprints())
+				p.addRevocation(Revocation{s.PublicKey, fingerprint})
 			}
 			if kind != KindIdentity {
 				p.byKey[s.PublicKey.ID()] = len(p.signers)
@@ -137,22 +137,26 @@ func (d *document) signers(top object, p *Policy) {
 
 func (d *document) signer(kind Kind, item member) (Signer, bool) {
 	before := len(d.faults)
-	own := []string{"public_key", "principals"}
+	own := []string{"public_key", "principals", "namespaces"}
 	if kind == KindIdentity {
 		own = []string{"issuer", "subject", "subject_pattern"}
 	}
 	o := d.object(item, slices.Concat([]string{"id", "owner"}, own, []string{"roles", "status", "not_before", "not_after"})...)
 	s := Signer{
-		Kind:      kind,
-		ID:        d.name(d.need(o, "id")),
-		Roles:     d.roles(kind, o.get("roles")),
-		Status:    choice(d, o.get("status"), Active, Suspended, Revoked),
-		NotBefore: d.time(o.get("not_before")),
-		NotAfter:  d.time(o.get("not_after")),
+		Kind:       kind,
+		ID:         d.name(d.need(o, "id")),
+		Roles:      d.roles(kind, o.get("roles")),
+		Status:     choice(d, o.get("status"), Active, Suspended, Revoked),
+		Namespaces: d.names(o.get("namespaces")),
+		NotBefore:  d.time(o.get("not_before")),
+		NotAfter:   d.time(o.get("not_after")),
 	}
 	s.Owner = cmp.Or(d.name(o.get("owner")), s.ID)
 	if !s.NotAfter.IsZero() && s.NotAfter.Before(s.NotBefore) {
 		d.faultf(o.get("not_after").Node, "not_after is earlier than not_before")
+	}
+	if len(s.Namespaces) > 0 && !s.HasRole(CommitSigner) {
+		d.faultf(o.get("namespaces").Node, "namespaces narrows the role %s, which this entry lacks", CommitSigner)
 	}
 	switch kind {
 	case KindKey:
@@ -206,28 +210,12 @@ func (d *document) publicKey(m member) (key keys.PublicKey) {
 	return key
 }
 
-// fingerprints reads an item of revoked_keys: a public key, or its OpenSSH fingerprint.
-func (d *document) fingerprints(m member) []string {
-	encoded, ok := strings.CutPrefix(m.Value, "SHA256:")
-	if !ok {
-		if key := d.publicKey(m); !key.IsZero() {
-			return KeyFingerprints(key)
+func (d *document) revocation(m member) (r Revocation) {
+	if s := d.text(m); s != "" {
+		var err error
+		if r, err = parseRevocation(s); err != nil {
+			d.faultf(m.Node, "%s: %v", m.name, err)
 		}
-		return nil
 	}
-	sum, err := base64.RawStdEncoding.DecodeString(strings.TrimSuffix(encoded, "="))
-	if d.text(m) == "" || err != nil || len(sum) != sha256.Size {
-		d.faultf(m.Node, "%q is not a fingerprint as 'ssh-keygen -l' prints it", m.Value)
-	}
-	return []string{sha256Fingerprint(sum)}
-}
-
-func (p *Policy) revoke(fingerprints []string) {
-	for _, fingerprint := range fingerprints {
-		p.revoked[fingerprint] = true
-	}
-}
-
-func sha256Fingerprint(sum []byte) string {
-	return "SHA256:" + base64.RawStdEncoding.EncodeToString(sum)
+	return r
 }

@@ -20,7 +20,7 @@
 // Each entry of the three lists is a [Signer], with an owner, roles, a status and a validity window.
 // A threshold counts distinct owners. No public key may appear in two entries.
 //
-// [Parse] returns a [Policy], which never changes and is safe for concurrent use. [Edit] and
+// [Parse] returns a [Policy], which never changes and is safe for concurrent use. [Policy.Edit] and
 // [EditFile] make the next version of one: they keep its comments and raise its serial.
 package policy
 
@@ -51,7 +51,8 @@ type Policy struct {
 	byID  map[string]int
 	byKey map[predicate.Digest]int
 	// revoked holds the fingerprints of revoked_keys and of each revoked signer.
-	revoked map[string]bool
+	revoked     map[string]bool
+	revocations []Revocation
 }
 
 // Load reads and parses the policy file at path.

@@ -64,8 +64,10 @@ type Signer struct {
 	// PublicKey is set for a key and for an authority.
 	PublicKey keys.PublicKey
 	// Principals are the names, with * and ? as wildcards and ! for exceptions, that an authority may
-	// certify. For a key they are the names that it goes by in SSH flows, beside its id and owner.
+	// certify. For a key they are the names that it goes by in SSH flows: by default its id and owner.
 	Principals []string
+	// Namespaces, a list of the same form, narrows [CommitSigner] to some SSH namespaces.
+	Namespaces []string
 	// Issuer is an identity's OIDC issuer.
 	Issuer string
 	// An identity has either a Subject, or a SubjectPattern with * and ? as wildcards.
@@ -73,7 +75,7 @@ type Signer struct {
 }
 
 func (s Signer) clone() Signer {
-	s.Roles, s.Principals = slices.Clone(s.Roles), slices.Clone(s.Principals)
+	s.Roles, s.Principals, s.Namespaces = slices.Clone(s.Roles), slices.Clone(s.Principals), slices.Clone(s.Namespaces)
 	return s
 }
 
@@ -129,18 +131,33 @@ func (s Signer) Check(role Role, at time.Time) error {
 	return nil
 }
 
+// RoleFor returns the role that an SSH signature in the namespace needs.
+func RoleFor(namespace string) Role {
+	if namespace == bundleNamespace {
+		return BundleSigner
+	}
+	return CommitSigner
+}
+
+const bundleNamespace = "flux"
+
+// AllowsNamespace reports whether Namespaces, if it is set, leaves the signer this one.
+func (s Signer) AllowsNamespace(namespace string) bool {
+	return namespace == bundleNamespace || len(s.Namespaces) == 0 || matchList(s.Namespaces, namespace)
+}
+
 // Names returns the principals that a key goes by, or the patterns that an authority may certify.
 func (s Signer) Names() []string {
 	if len(s.Principals) > 0 {
 		return slices.Clone(s.Principals)
 	}
-	return []string{s.ID}
+	return slices.Compact([]string{s.ID, s.Owner})
 }
 
 // Allows reports whether the signer may go by an SSH principal.
 func (s Signer) Allows(principal string) bool {
-	if s.Kind == KindKey && (principal == s.ID || principal == s.Owner) {
-		return true
+	if len(s.Principals) == 0 {
+		return s.Kind == KindKey && (principal == s.ID || principal == s.Owner)
 	}
 	return matchList(s.Principals, principal)
 }

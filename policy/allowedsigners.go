@@ -1,0 +1,259 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/fluxseal/fluxseal/internal/text"
+	"github.com/fluxseal/fluxseal/keys"
+	"github.com/fluxseal/fluxseal/predicate"
+	"github.com/fluxseal/fluxseal/reason"
+)
+
+const sshTimeLayout = "20060102150405"
+
+// ParseAllowedSigners reads an OpenSSH allowed_signers file into entries that trust no more than it
+// does. Their ids and owners are left for [Draft.Import] to choose. Where ssh-keygen would skip a line,
+// or read it differently from one machine to the next, the whole file is refused with [NotRepresentable].
+func ParseAllowedSigners(file string, data []byte) ([]Signer, error) {
+	var signers []Signer
+	index := map[predicate.Digest]int{}
+	err := eachLine(file, data, func(line string) error {
+		s, err := parseAllowedSigner(line)
+		if err != nil {
+			return err
+		}
+		if i, seen := index[s.PublicKey.ID()]; seen {
+			return signers[i].merge(s)
+		}
+		index[s.PublicKey.ID()] = len(signers)
+		signers = append(signers, s)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return signers, nil
+}
+
+// eachLine reads the lines of a list that are not blank or comments, and gathers their faults.
+func eachLine(file string, data []byte, read func(line string) error) error {
+	data, err := text.Decode(data)
+	if err != nil {
+		return reason.Refuse(NotRepresentable, "%s: %w", file, err)
+	}
+	var faults []reason.Finding
+	for i, line := range strings.Split(string(data), "\n") {
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
+		if err := read(line); err != nil && len(faults) < maxFaults {
+			faults = append(faults, reason.Finding{File: file, Line: i + 1, Message: err.Error(), Fix: reason.Of(err).Hint})
+		}
+	}
+	if len(faults) > 0 {
+		return reason.Refuse(NotRepresentable, "%s has %s that a policy cannot state; nothing was imported", file, text.Count(len(faults), "line")).
+			WithFindings(faults...)
+	}
+	return nil
+}
+
+func parseAllowedSigner(line string) (Signer, error) {
+	if strings.Contains(line, "\r") {
+		return Signer{}, errors.New("a carriage return is inside the line: end lines with LF or CRLF")
+	}
+	end := strings.IndexAny(line, " \t")
+	if line[0] == '"' {
+		end = strings.IndexByte(line[1:], '"') + 2
+	}
+	key, _, options, _, err := ssh.ParseAuthorizedKey([]byte(line[max(end, 0):]))
+	if err != nil || end < 1 {
+		return Signer{}, errors.New("the line is not \"principals [options] keytype key\"")
+	}
+	if _, ok := key.(*ssh.Certificate); ok {
+		return Signer{}, errors.New("the key is a certificate: list its authority, with cert-authority, or its plain key")
+	}
+	s := Signer{Kind: KindKey, Status: Active, Principals: splitList(strings.Trim(line[:end], `"`))}
+	if len(s.Principals) == 0 {
+		return Signer{}, errors.New("the line names no principal")
+	}
+	if s.PublicKey, err = keys.ParsePublicKey(ssh.MarshalAuthorizedKey(key)); err != nil {
+		return Signer{}, err
+	}
+	s.Roles = []Role{BundleSigner, CommitSigner}
+	seen := map[string]bool{}
+	for _, option := range options {
+		name, value, _ := strings.Cut(option, "=")
+		if name = strings.ToLower(name); seen[name] {
+			return Signer{}, fmt.Errorf("the option %s is given twice", name)
+		}
+		seen[name] = true
+		if err := s.applyOption(name, value); err != nil {
+			return Signer{}, err
+		}
+	}
+	return s, nil
+}
+
+func splitList(list string) []string {
+	var items []string
+	for item := range strings.SplitSeq(list, ",") {
+		if item != "" && !slices.Contains(items, item) {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+func (s *Signer) applyOption(name, quoted string) (err error) {
+	if name == "cert-authority" && quoted == "" {
+		s.Kind = KindAuthority
+		return nil
+	}
+	value := strings.Trim(quoted, `"`)
+	switch {
+	case name != "namespaces" && name != "valid-after" && name != "valid-before":
+		return fmt.Errorf("the option %.60q is not one of cert-authority, namespaces, valid-after and valid-before", name)
+	case quoted != `"`+value+`"` || strings.ContainsAny(value, `"\`) || strings.Trim(value, ",") == "":
+		return fmt.Errorf("%s needs a plain value in double quotes", name)
+	case name == "valid-after":
+		s.NotBefore, err = parseSSHTime(value)
+	case name == "valid-before":
+		s.NotAfter, err = parseSSHTime(value)
+	default:
+		namespaces := splitList(value)
+		s.Roles = nil
+		if matchList(namespaces, bundleNamespace) {
+			s.Roles = append(s.Roles, BundleSigner)
+		}
+		s.Namespaces = slices.DeleteFunc(namespaces, func(n string) bool { return n == bundleNamespace || n == "!"+bundleNamespace })
+		if len(s.Namespaces) > 0 {
+			s.Roles = append(s.Roles, CommitSigner)
+		}
+		if len(s.Roles) == 0 {
+			return fmt.Errorf("namespaces=%s allows nothing", quoted)
+		}
+	}
+	return err
+}
+
+func parseSSHTime(value string) (time.Time, error) {
+	digits, utc := strings.CutSuffix(strings.Replace(strings.ToUpper(value), "UTC", "Z", 1), "Z")
+	if n := len(digits); n == 8 || n == 12 || n == 14 {
+		t, err := time.Parse(sshTimeLayout[:n], digits)
+		if err == nil && !utc {
+			return t, fmt.Errorf("the time %q is in the zone of whichever machine reads it: write it in UTC, as %q", value, value+"Z")
+		}
+		if err == nil && t.Unix() > 0 {
+			return t, nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("%.60q is not a time of the form YYYYMMDD[HHMM[SS]]Z", value)
+}
+
+// merge adds a second line for the same key, which one entry can state only if the terms are the same.
+func (s *Signer) merge(other Signer) error {
+	isException := func(pattern string) bool { return strings.HasPrefix(pattern, "!") }
+	principals := slices.Concat(s.Principals, other.Principals)
+	if s.sshOptions() != other.sshOptions() || slices.ContainsFunc(principals, isException) {
+		return errors.New("an earlier line has this key on other terms: make them one line")
+	}
+	s.Principals = splitList(strings.Join(principals, ","))
+	return nil
+}
+
+// sshOptions returns the options of the signer's allowed_signers line. Times are rounded inwards.
+func (s Signer) sshOptions() string {
+	var options, namespaces []string
+	if s.Kind == KindAuthority {
+		options = append(options, "cert-authority")
+	}
+	if s.HasRole(CommitSigner) {
+		if namespaces = slices.Clone(s.Namespaces); len(namespaces) == 0 {
+			namespaces = []string{"*"}
+		}
+	}
+	if s.HasRole(BundleSigner) != matchList(namespaces, bundleNamespace) {
+		if s.HasRole(BundleSigner) {
+			namespaces = append(namespaces, bundleNamespace)
+		} else {
+			namespaces = append(namespaces, "!"+bundleNamespace)
+		}
+	}
+	if list := strings.Join(namespaces, ","); list != "*" {
+		options = append(options, `namespaces="`+list+`"`)
+	}
+	if !s.NotBefore.IsZero() {
+		options = append(options, `valid-after="`+s.NotBefore.Add(time.Second-1).UTC().Format(sshTimeLayout)+`Z"`)
+	}
+	if !s.NotAfter.IsZero() {
+		options = append(options, `valid-before="`+s.NotAfter.UTC().Format(sshTimeLayout)+`Z"`)
+	}
+	return strings.Join(options, ",")
+}
+
+// Import adds entries from [ParseAllowedSigners]. If owner is empty, a key belongs to its first
+// principal, and keys that share a principal share an owner, so that nobody counts twice.
+func (d *Draft) Import(signers []Signer, owner string) ([]Signer, error) {
+	owners, err := d.ownersByPrincipal(signers)
+	if err != nil && owner == "" {
+		return nil, err
+	}
+	added := make([]Signer, len(signers))
+	for i, s := range signers {
+		if len(s.Principals) == 0 {
+			return nil, reason.Misuse("an imported key needs a principal")
+		}
+		s.ID, s.Owner = s.Principals[0], cmp.Or(owner, owners[s.Principals[0]])
+		switch {
+		case s.Kind == KindAuthority:
+			s.ID, s.Owner = "ca-"+s.PublicKey.Tag(), owner
+		case slices.ContainsFunc(s.Principals, isPattern):
+			if s.ID = "key-" + s.PublicKey.Tag(); owner == "" {
+				return nil, reason.Refuse(NotRepresentable, "the principals %q do not say who holds the key %s", strings.Join(s.Principals, ","), s.PublicKey).
+					WithHint("name its holder with --owner")
+			}
+		case d.entries[s.ID] != nil:
+			s.ID += "-" + s.PublicKey.Tag()
+		}
+		if err := d.Add(s); err != nil {
+			return nil, err
+		}
+		added[i] = s
+	}
+	return added, nil
+}
+
+func isPattern(principal string) bool { return strings.ContainsAny(principal, "*?!") }
+
+func (d *Draft) ownersByPrincipal(imported []Signer) (map[string]string, error) {
+	owners := map[string]string{}
+	for _, s := range d.base.Keys() {
+		for _, name := range s.Names() {
+			owners[name] = cmp.Or(owners[name], s.Owner)
+		}
+	}
+	for _, s := range imported {
+		if s.Kind != KindKey || len(s.Principals) == 0 {
+			continue
+		}
+		owner := ""
+		for _, name := range s.Principals {
+			if known := owners[name]; owner != "" && known != "" && known != owner {
+				return nil, reason.Refuse(NotRepresentable, "the key %s goes by names of both %q and %q, and a key has one owner", s.PublicKey, owner, known).
+					WithHint("if they are one, put this key's line first or name them with --owner")
+			}
+			owner = cmp.Or(owner, owners[name])
+		}
+		for _, name := range s.Principals {
+			owners[name] = cmp.Or(owner, s.Principals[0])
+		}
+	}
+	return owners, nil
+}

@@ -1,0 +1,59 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fluxseal/fluxseal/reason"
+)
+
+// ExpiryNotice is how long before a signer's not_after time [Policy.Warnings] starts to mention it.
+const ExpiryNotice = 30 * 24 * time.Hour
+
+// Warnings lists what is valid but likely to be a mistake, or to stop releases soon.
+func (p *Policy) Warnings(now time.Time) []reason.Finding {
+	var warnings []reason.Finding
+	warnf := func(fix, format string, args ...any) {
+		warnings = append(warnings, reason.Finding{Message: fmt.Sprintf(format, args...), Fix: fix})
+	}
+	spellings, owners := map[string]string{}, map[string]bool{}
+	for _, s := range p.signers {
+		if left := s.NotAfter.Sub(now); s.Status == Active && left > 0 && left <= ExpiryNotice {
+			warnf("add its successor with the same owner", "%s expires at %s", s, formatTime(s.NotAfter))
+		}
+		if other, seen := spellings[strings.ToLower(s.Owner)]; seen && !owners[s.Owner] {
+			warnf("spell them alike if they are one", "the owners %q and %q count as two", other, s.Owner)
+		}
+		spellings[strings.ToLower(s.Owner)], owners[s.Owner] = s.Owner, true
+		if strings.Contains(s.Subject, "*") {
+			warnf("use subject_pattern", "the * in the subject of %s is no wildcard", s)
+		}
+	}
+	for _, owner := range slices.Concat(p.bundles.Among, p.bundles.Required) {
+		if !owners[owner] {
+			owners[owner] = true
+			warnf("correct the name, or add a key with this --owner", "bundles names the owner %q, who has no entry", owner)
+		}
+	}
+	const fix = "add a key, or change the rule with 'fluxseal policy require'"
+	if err := p.bundles.CheckOwners(p.Owners(now)); err != nil {
+		warnf(fix, "the threshold cannot be met by the keys that are valid now: a bundle %v", err)
+	} else if err := p.bundles.CheckOwners(p.Owners(now.Add(ExpiryNotice))); err != nil {
+		warnf(fix, "the threshold cannot be met once those keys expire: a bundle %v", err)
+	}
+	return warnings
+}
+
+// Owners returns, sorted, the owners whose signature on a bundle would help at the given time.
+func (p *Policy) Owners(at time.Time) []string {
+	var owners []string
+	for _, s := range p.signers {
+		if s.Check(BundleSigner, at) == nil && p.bundles.Heeds(s.Owner) {
+			owners = append(owners, s.Owner)
+		}
+	}
+	slices.Sort(owners)
+	return slices.Compact(owners)
+}
