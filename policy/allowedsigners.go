@@ -199,14 +199,22 @@ func (s Signer) sshOptions() string {
 }
 
 // Import adds entries from [ParseAllowedSigners]. If owner is empty, a key belongs to its first
-// principal, and keys that share a principal share an owner, so that nobody counts twice.
-func (d *Draft) Import(signers []Signer, owner string) ([]Signer, error) {
+// principal, and keys that share a principal share an owner, so that nobody counts twice. If roles
+// are given, each entry keeps those of them that it has, and one with none is left out.
+func (d *Draft) Import(signers []Signer, owner string, roles []Role) ([]Signer, error) {
 	owners, err := d.ownersByPrincipal(signers)
 	if err != nil && owner == "" {
 		return nil, err
 	}
-	added := make([]Signer, len(signers))
-	for i, s := range signers {
+	var added []Signer
+	for _, s := range signers {
+		s.Roles = slices.DeleteFunc(slices.Clone(s.Roles), func(role Role) bool { return len(roles) > 0 && !slices.Contains(roles, role) })
+		if len(s.Roles) == 0 {
+			continue
+		}
+		if !s.HasRole(CommitSigner) {
+			s.Namespaces = nil
+		}
 		if len(s.Principals) == 0 {
 			return nil, reason.Misuse("an imported key needs a principal")
 		}
@@ -225,7 +233,10 @@ func (d *Draft) Import(signers []Signer, owner string) ([]Signer, error) {
 		if err := d.Add(s); err != nil {
 			return nil, err
 		}
-		added[i] = s
+		added = append(added, s)
+	}
+	if len(added) == 0 {
+		return nil, reason.Refuse(NoSuchSigner, "there is no signer to import").WithHint("check the file, and any --role against its namespaces")
 	}
 	return added, nil
 }

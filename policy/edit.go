@@ -30,6 +30,22 @@ bundles:
 `)
 }
 
+// ForSigner returns a policy, with the id "pinned", that trusts one signer. The root may be nil.
+func ForSigner(s Signer, trustedRoot []byte) (*Policy, error) {
+	empty, err := Parse([]byte(`{"version": 1, "name": "pinned"}`))
+	if err != nil {
+		return nil, err
+	}
+	return empty.Edit(func(d *Draft) error {
+		if trustedRoot != nil {
+			if err := d.SetTrustedRoot(trustedRoot); err != nil {
+				return err
+			}
+		}
+		return d.Add(s)
+	})
+}
+
 func newPolicy(name, template string) (*Policy, error) {
 	d, err := readDocument("policy", []byte(template))
 	if err != nil {
