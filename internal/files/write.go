@@ -8,7 +8,19 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
+
+	"github.com/gofrs/flock"
+	"golang.org/x/sync/errgroup"
 )
+
+// TempPath returns a new, hidden name in dir.
+func TempPath(dir string) string { return filepath.Join(dir, ".fluxseal-"+rand.Text()+".tmp") }
+
+// IsTemp reports whether a file name came from [TempPath]. Only a killed process leaves one behind.
+func IsTemp(name string) bool {
+	return strings.HasPrefix(name, ".fluxseal-") && strings.HasSuffix(name, ".tmp")
+}
 
 // A Pending file is written under a temporary name, and appears at its path only when committed.
 type Pending struct {
@@ -18,8 +30,7 @@ type Pending struct {
 
 // Begin starts a file that will be placed at path. The caller must defer [Pending.Discard].
 func Begin(path string, perm fs.FileMode) (*Pending, error) {
-	temp := filepath.Join(filepath.Dir(path), ".fluxseal-"+rand.Text()+".tmp")
-	f, err := os.OpenFile(temp, os.O_RDWR|os.O_CREATE|os.O_EXCL, perm)
+	f, err := os.OpenFile(TempPath(filepath.Dir(path)), os.O_RDWR|os.O_CREATE|os.O_EXCL, perm)
 	if err != nil {
 		return nil, renamed(err, path)
 	}
@@ -33,7 +44,11 @@ func (p *Pending) Write(data []byte) (int, error) {
 }
 
 // Commit makes the file durable and moves it into place. A link at the path is replaced, not followed.
-func (p *Pending) Commit() error { return p.place(os.Rename) }
+func (p *Pending) Commit() error { return place(os.Rename, p) }
+
+// CommitAll commits files that share a folder and belong together. None is moved until all are
+// durable, and two processes that commit the same set do not mix theirs.
+func CommitAll(set ...*Pending) error { return place(os.Rename, set...) }
 
 // Discard removes what an uncommitted file left behind.
 func (p *Pending) Discard() {
@@ -41,14 +56,27 @@ func (p *Pending) Discard() {
 	os.Remove(p.Name())
 }
 
-func (p *Pending) place(move func(from, to string) error) error {
-	if err := errors.Join(p.Sync(), p.Close()); err != nil {
-		return renamed(err, p.path)
+func place(move func(from, to string) error, set ...*Pending) error {
+	var syncs errgroup.Group
+	for _, p := range set {
+		syncs.Go(func() error { return renamed(errors.Join(p.Sync(), p.Close()), p.path) })
 	}
-	if err := move(p.Name(), p.path); err != nil {
-		return renamed(err, p.path)
+	if err := syncs.Wait(); err != nil {
+		return err
 	}
-	return SyncDir(filepath.Dir(p.path))
+	dir := filepath.Dir(set[0].path)
+	if len(set) > 1 {
+		// Windows and some network file systems cannot lock a folder. Each file is whole all the same.
+		lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
+		_ = lock.Lock()
+		defer lock.Close()
+	}
+	for _, p := range set {
+		if err := move(p.Name(), p.path); err != nil {
+			return renamed(err, p.path)
+		}
+	}
+	return SyncDir(dir)
 }
 
 // Write replaces the file at path with data.
@@ -70,7 +98,7 @@ func write(path string, data []byte, perm fs.FileMode, move func(from, to string
 	if _, err := p.Write(data); err != nil {
 		return err
 	}
-	return p.place(move)
+	return place(move, p)
 }
 
 // SyncDir makes the entries of a folder durable.

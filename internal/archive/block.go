@@ -1,0 +1,56 @@
+package archive
+
+import (
+	"runtime"
+	"sync"
+)
+
+// blockSize is how much of the tar stream is compressed as one piece. It is part of the format.
+const blockSize = 1 << 20
+
+// maxPackedSize is the most that a block can grow to when it does not compress.
+const maxPackedSize = blockSize + blockSize/64
+
+// blockMark ends every compressed block: the tail of one empty stored block, and a whole second one.
+const blockMark = "\x00\x00\xff\xff" + "\x00\x00\x00\xff\xff"
+
+// A block is one piece of the stream, in both its forms.
+type block struct {
+	plain, packed []byte
+	err           error
+}
+
+var blocks = sync.Pool{New: func() any { return new(block) }}
+
+func newBlock() *block {
+	b := blocks.Get().(*block)
+	*b = block{plain: b.plain[:0], packed: b.packed[:0]}
+	return b
+}
+
+// A pipeline works on a bounded number of blocks at once, and hands them back in order.
+type pipeline struct {
+	running []chan *block
+}
+
+// maxRunning bounds memory on machines with many cores. One reader cannot feed more anyway.
+const maxRunning = 16
+
+func (p *pipeline) full() bool  { return len(p.running) >= min(2*runtime.GOMAXPROCS(0)+2, maxRunning) }
+func (p *pipeline) empty() bool { return len(p.running) == 0 }
+
+func (p *pipeline) start(b *block, work func(*block)) {
+	done := make(chan *block, 1)
+	p.running = append(p.running, done)
+	go func() {
+		work(b)
+		done <- b
+	}()
+}
+
+// next waits for the oldest block.
+func (p *pipeline) next() *block {
+	b := <-p.running[0]
+	p.running = p.running[1:]
+	return b
+}

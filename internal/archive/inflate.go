@@ -1,0 +1,193 @@
+package archive
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"encoding/binary"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/klauspost/compress/flate"
+)
+
+const (
+	// windowSize is how far back a deflate stream may refer.
+	windowSize = 32 << 10
+	// maxShortBlocks is how many blocks below blockSize a [Writer] makes. More would only waste time.
+	maxShortBlocks = 3
+)
+
+var (
+	errNotGzip    = errors.New("it does not start as a gzip file")
+	errChecksum   = errors.New("the gzip checksum or length is wrong")
+	errAfterGzip  = errors.New("there is more after the end of the gzip stream")
+	errNotABlock  = errors.New("not an independent block")
+	errTruncation = errors.New("it ends too early")
+)
+
+// An inflater reads exactly one gzip member. It reports io.EOF only after checking the trailer and
+// that nothing follows.
+//
+// While the stream is made of independent blocks it inflates several at once. A blockMark is only
+// a guess at where one ends: the guess stands if the inflater, starting at a true boundary, stops
+// at a boundary exactly there. From the first that fails, the rest is read as any deflate stream.
+// So the result is always what a plain inflater would give.
+type inflater struct {
+	in *bufio.Reader
+	pipeline
+	// splitting is set while more blocks may be found in the input.
+	splitting   bool
+	shortBlocks int
+	// window is the end of the output so far.
+	window []byte
+	// stream inflates all that follows the independent blocks.
+	stream io.Reader
+
+	current *block
+	unread  []byte
+	err     error
+	checksum
+}
+
+func newInflater(r io.Reader) (*inflater, error) {
+	const flagsByte, reservedFlags = 3, 0xe0
+	in := bufio.NewReaderSize(r, 2*maxPackedSize)
+	if start, _ := in.Peek(flagsByte + 1); len(start) <= flagsByte || start[flagsByte]&reservedFlags != 0 {
+		return nil, errNotGzip
+	}
+	// Given a bufio.Reader, this consumes the header and no more.
+	if _, err := gzip.NewReader(in); errors.Is(err, gzip.ErrHeader) {
+		return nil, errNotGzip
+	} else if err != nil {
+		return nil, errTruncation
+	}
+	return &inflater{in: in, splitting: true, current: newBlock()}, nil
+}
+
+// take consumes and returns up to limit bytes, which are good until the next call.
+func (z *inflater) take(limit int64) ([]byte, error) {
+	for len(z.unread) == 0 {
+		if z.err != nil {
+			return nil, z.err
+		}
+		z.advance()
+	}
+	n := min(limit, int64(len(z.unread)))
+	taken := z.unread[:n]
+	z.unread = z.unread[n:]
+	return taken, nil
+}
+
+// advance makes the next block the current one.
+func (z *inflater) advance() {
+	blocks.Put(z.current)
+	if z.current = z.nextIndependent(); z.current == nil {
+		z.current = z.nextOfStream()
+	}
+	z.unread, z.err = z.current.plain, z.current.err
+	z.add(z.unread)
+	if errors.Is(z.err, io.EOF) {
+		z.err = z.readTrailer()
+	}
+}
+
+// nextIndependent returns the next block that inflates on its own, or nil from the first that does not.
+func (z *inflater) nextIndependent() *block {
+	if z.stream != nil {
+		return nil
+	}
+	for z.splitting && !z.full() {
+		z.split()
+	}
+	var unused []io.Reader
+	for !z.empty() {
+		b := z.next()
+		if len(b.plain) < blockSize {
+			z.shortBlocks++
+		}
+		if unused == nil && b.err == nil && z.shortBlocks <= maxShortBlocks {
+			z.window = last(append(z.window, last(b.plain, windowSize)...), windowSize)
+			return b
+		}
+		unused = append(unused, bytes.NewReader(b.packed))
+	}
+	if unused != nil {
+		z.in = bufio.NewReaderSize(io.MultiReader(append(unused, z.in)...), copySize)
+	}
+	z.stream = flate.NewReaderDict(z.in, z.window)
+	z.start(newBlock(), z.readStream)
+	return nil
+}
+
+// split starts inflating the input up to the next blockMark.
+func (z *inflater) split() {
+	ahead, _ := z.in.Peek(z.in.Buffered())
+	end := bytes.Index(ahead, []byte(blockMark))
+	if end < 0 {
+		ahead, _ = z.in.Peek(maxPackedSize) // An error comes up again when the stream is read.
+		end = bytes.Index(ahead, []byte(blockMark))
+	}
+	if z.splitting = end >= 0; z.splitting {
+		b := newBlock()
+		b.packed = append(b.packed, ahead[:end+len(blockMark)]...)
+		_, _ = z.in.Discard(len(b.packed)) // These bytes are buffered.
+		z.start(b, inflateAlone)
+	}
+}
+
+// inflateAlone fails unless b.packed is whole deflate blocks, none final, that refer to nothing before them.
+func inflateAlone(b *block) {
+	var boundary flate.InflateCheckpoint
+	r := flate.NewReaderOpts(bytes.NewReader(b.packed), flate.WithEobCallback(func(at flate.InflateCheckpoint) { boundary = at }))
+	b.fill(r, blockSize+1)
+	if !errors.Is(b.err, io.ErrUnexpectedEOF) || boundary.Final || boundary.BitOffset != 0 ||
+		boundary.CompressedOffset != int64(len(b.packed)) || boundary.UncompressedOffset != int64(len(b.plain)) {
+		b.err = errNotABlock
+		return
+	}
+	b.err = nil
+}
+
+// nextOfStream returns the next piece of the plain stream, and has the one after it read meanwhile.
+func (z *inflater) nextOfStream() *block {
+	b := z.next()
+	if b.err == nil {
+		z.start(newBlock(), z.readStream)
+	}
+	return b
+}
+
+func (z *inflater) readStream(b *block) { b.fill(z.stream, blockSize) }
+
+// fill reads up to size bytes. Unlike io.ReadFull, it keeps a clean end apart from a cut one.
+func (b *block) fill(r io.Reader, size int) {
+	b.plain = slices.Grow(b.plain, size)
+	for n := 0; len(b.plain) < size && b.err == nil; b.plain = b.plain[:len(b.plain)+n] {
+		n, b.err = r.Read(b.plain[len(b.plain):size])
+	}
+}
+
+func (z *inflater) readTrailer() error {
+	var trailer [8]byte
+	if _, err := io.ReadFull(z.in, trailer[:]); err != nil {
+		return errTruncation
+	}
+	if binary.LittleEndian.Uint32(trailer[:4]) != z.crc || binary.LittleEndian.Uint32(trailer[4:]) != uint32(z.size) {
+		return errChecksum
+	}
+	if _, err := z.in.ReadByte(); err != nil {
+		return err
+	}
+	return errAfterGzip
+}
+
+// close waits until nothing reads the input any more.
+func (z *inflater) close() {
+	for !z.empty() {
+		blocks.Put(z.next())
+	}
+}
+
+func last(data []byte, n int) []byte { return data[max(0, len(data)-n):] }
