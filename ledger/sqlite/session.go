@@ -98,7 +98,7 @@ func (s session) Terms(from, to int64) (rows []ledger.Row, err error) {
 
 func (s session) Verify() error {
 	var fault string
-	err := s.query(`SELECT integrity_check FROM pragma_integrity_check(1) WHERE integrity_check != 'ok'
+	err := s.query(`SELECT integrity_check FROM pragma_integrity_check WHERE integrity_check != 'ok'
 		UNION ALL SELECT 'a row precedes the first record' FROM log WHERE seq < 0
 		UNION ALL SELECT 'a key is out of range' FROM state WHERE key < x'' OR key >= x'ff' LIMIT 1`,
 		func(r row) { fault = string(r.bytes(0)) })
