@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unsafe"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -14,21 +15,21 @@ import (
 
 // canonicalize returns the RFC 8785 form of a JSON file. Signatures and digests cover that form and
 // not the file's bytes, so the file's encoding and layout make no difference.
-func canonicalize(data []byte) (string, error) {
+func canonicalize(data []byte) ([]byte, error) {
 	if !bytes.HasPrefix(data, []byte(`{"`)) && !bytes.HasPrefix(data, []byte("{\n ")) {
 		decoded, err := text.Decode(data)
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 		data = decoded
 	}
-	canonical, err := jsontext.AppendFormat(nil, data,
+	canonical, err := jsontext.AppendFormat(make([]byte, 0, len(data)), data,
 		jsontext.CanonicalizeRawInts(true), jsontext.CanonicalizeRawFloats(true), jsontext.ReorderRawObjects(true))
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		line := 1 + bytes.Count(data[:min(int(syntax.ByteOffset), len(data))], []byte("\n"))
-		return "", fmt.Errorf("line %d: invalid JSON: %w", line, syntax.Err)
+		return nil, fmt.Errorf("line %d: invalid JSON: %w", line, syntax.Err)
 	}
-	return string(canonical), err
+	return canonical, err
 }
 
 // unmarshal fills a shape from JSON in any layout.
@@ -37,8 +38,12 @@ func unmarshal(data []byte, shape func(*codec)) error {
 	if err != nil {
 		return err
 	}
-	return decode(canonical, shape)
+	return decode(asString(canonical), shape)
 }
+
+// asString returns bytes that will never change again as a string. A copy would double the memory
+// that a large report needs.
+func asString(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
 
 func checkSize(what string, size, limit int) error {
 	if size > limit {

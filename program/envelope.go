@@ -45,8 +45,8 @@ func (p *proof) shape(c *codec) {
 
 // An envelope is an artifact taken apart. Its body is all that was received but the proof.
 type envelope struct {
-	// artifact is the canonical form of the whole.
-	artifact string
+	// artifact is the canonical form of the whole. No string that outlives parsing shares its bytes.
+	artifact []byte
 	// message is what is signed: the format, a zero byte and the canonical body.
 	message []byte
 	issuer  Issuer
@@ -59,12 +59,13 @@ type span struct{ name, value, end int }
 
 // openEnvelope checks all of an artifact that needs no key.
 func openEnvelope(data []byte, format string) (*envelope, error) {
-	artifact, err := canonicalize(data)
+	canonical, err := canonicalize(data)
 	if errors.Is(err, jsontext.ErrDuplicateName) || err != nil && jsontext.Value(data).IsValid(jsontext.AllowInvalidUTF8(true)) {
 		return nil, reason.Refuse(ArtifactInvalid, "%w", err)
 	} else if err != nil {
 		return nil, reason.Refuse(ArtifactShapeInvalid, "%w", err)
 	}
+	artifact := asString(canonical)
 	var version, issuer, proof span
 	depth := topMembers(artifact, func(name string, at span) {
 		switch name {
@@ -83,11 +84,11 @@ func openEnvelope(data []byte, format string) (*envelope, error) {
 	if value(version) != `"`+format+`"` {
 		return nil, reason.Refuse(EnvelopeInvalid, "its @version is %.80s, not %q", value(version), format)
 	}
-	e := &envelope{artifact: artifact}
-	if err := decode(value(issuer), e.issuer.shape); err != nil {
+	e := &envelope{artifact: canonical}
+	if err := decode(strings.Clone(value(issuer)), e.issuer.shape); err != nil {
 		return nil, reason.Refuse(EnvelopeInvalid, "issuer: %w", err)
 	}
-	if err := decode(value(proof), e.proof.shape); err != nil {
+	if err := decode(strings.Clone(value(proof)), e.proof.shape); err != nil {
 		return nil, reason.Refuse(EnvelopeInvalid, "proof: %w", err)
 	}
 	if e.proof.keyID != e.issuer.KeyID {
@@ -122,7 +123,7 @@ func topMembers(object string, visit func(name string, at span)) (depth int) {
 
 // body returns the canonical body.
 func (e *envelope) body() string {
-	return string(e.message[bytes.IndexByte(e.message, 0)+1:])
+	return asString(e.message[bytes.IndexByte(e.message, 0)+1:])
 }
 
 // authenticate returns the pinned key that signed the envelope.
@@ -163,7 +164,7 @@ func seal(ctx context.Context, signer keys.Signer, format string, issuer Issuer,
 		return nil, predicate.Digest{}, reason.Refuse(EnvelopeInvalid, "%w", err)
 	}
 	at := 0
-	topMembers(string(body), func(name string, member span) {
+	topMembers(asString(body), func(name string, member span) {
 		if name < "proof" {
 			at = member.end
 		}

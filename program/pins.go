@@ -80,7 +80,7 @@ func ParseStorePolicy(data []byte) (Pins, error) {
 	}
 	canonical, err := canonicalize(data)
 	if err == nil {
-		err = strictjson.Unmarshal([]byte(canonical), &file)
+		err = strictjson.Unmarshal(canonical, &file)
 	}
 	if err != nil {
 		return nil, reason.Refuse(StorePolicyInvalid, "invalid store policy: %w", err)

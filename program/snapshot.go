@@ -91,3 +91,45 @@ func (s *ReportSnapshot) shape(c *codec, marked bool, faults *snapshotFaults) {
 func (s *ReportSnapshot) occurrenceList(c *codec) {
 	list(c, &s.Occurrences, 0, MaxOccurrences, (*Occurrence).shape)
 }
+
+func (s *ReportSnapshot) checkMarker() error {
+	marker, err := s.mark()
+	if err == nil && marker != s.Marker {
+		return reason.Refuse(SnapshotMarkerInvalid, "the report snapshot was changed after it was marked")
+	}
+	return err
+}
+
+// checkOccurrences applies the rules on the list that need no program.
+func (s *ReportSnapshot) checkOccurrences() error {
+	ids := make([]string, len(s.Occurrences))
+	for _, idOf := range []func(*Occurrence) string{
+		func(o *Occurrence) string { return o.ID },
+		func(o *Occurrence) string { return o.AdmissionID },
+	} {
+		for i := range s.Occurrences {
+			ids[i] = idOf(&s.Occurrences[i])
+		}
+		if id, ok := repeated(ids); ok {
+			return reason.Refuse(OccurrenceDuplicated, "the report snapshot lists %s twice", id)
+		}
+	}
+	sorted := true
+	for i := range s.Occurrences {
+		o := &s.Occurrences[i]
+		if o.UpdatedAt < o.CreatedAt {
+			return reason.Refuse(OccurrenceTimeInvalid, "the occurrence %s was updated before it was created", o.ID)
+		}
+		if err := ascending("charges", o.Charges, chargeID); err != nil {
+			return malformed(OccurrenceChargeInvalid, "occurrence "+o.ID, err)
+		}
+		sorted = sorted && (i == 0 || compareOccurrences(&s.Occurrences[i-1], o) < 0)
+	}
+	if !sorted {
+		return reason.Refuse(SnapshotOrderInvalid, "the occurrences are not sorted by node and id")
+	}
+	if s.TenantID != s.State.TenantID || s.ProgramDigest != s.State.ProgramDigest {
+		return reason.Refuse(SnapshotBindingInvalid, "the report snapshot holds the state of another program")
+	}
+	return nil
+}

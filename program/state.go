@@ -141,6 +141,22 @@ func (s *RuntimeState) shape(c *codec) {
 	c.end()
 }
 
+// check applies the rules that span several values, to a state whose shape is right.
+func (s *RuntimeState) check() error {
+	switch {
+	case s.StatusExpiresAt <= s.StatusObservedAt:
+		return reason.Refuse(RuntimeStatusInvalid, "the stored status was observed at %s and expires at %s, which is no later", s.StatusObservedAt, s.StatusExpiresAt)
+	case (s.Status == Superseded) != (s.SupersededBy != nil):
+		return reason.Refuse(RuntimeSupersessionInvalid, "the state must name a successor exactly when its status is SUPERSEDED")
+	}
+	for _, budget := range s.Budgets {
+		if budget.Remaining() < 0 {
+			return reason.Refuse(RuntimeBudgetInvalid, "the budget %s is overdrawn", budget.ID)
+		}
+	}
+	return malformed(RuntimeBudgetInvalid, "runtime state", ascending("budgets", s.Budgets, budgetStateID))
+}
+
 // shape is a budget in a state or, with what remains of it, in a report.
 func (b *BudgetState) shape(c *codec, withRemaining bool) {
 	var remaining int64

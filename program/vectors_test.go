@@ -223,7 +223,7 @@ func TestPublishedCanonicalForms(t *testing.T) {
 	}
 	for _, path := range inputs {
 		input, want := must(os.ReadFile(path)), testenv.ReadShared(t, "published/jcs/output/"+filepath.Base(path))
-		if got := must(program.Canonicalize(input)); got != string(want) {
+		if got := must(program.Canonicalize(input)); !bytes.Equal(got, want) {
 			t.Errorf("%s:\n got %s\nwant %s", path, got, want)
 		}
 		if got := must(program.DigestOf(jsontext.Value(input))); got != predicate.DigestOf(want) {

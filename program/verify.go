@@ -133,7 +133,7 @@ func envelopeRefusal(err error) error {
 }
 
 func (e *envelope) program() (*Signed, error) {
-	signed := &Signed{Program: new(Program), Digest: e.proof.bodyDigest, Artifact: []byte(e.artifact)}
+	signed := &Signed{Program: new(Program), Digest: e.proof.bodyDigest, Artifact: e.artifact}
 	if err := decode(e.body(), func(c *codec) { signed.Program.shape(c, true, &signed.Issuer) }); err != nil {
 		return nil, invalidProgram(err)
 	}
