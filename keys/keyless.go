@@ -95,7 +95,7 @@ func (s *keylessSigner) certify(ctx context.Context, out *protobundle.Bundle, va
 	authority := sign.NewFulcio(&sign.FulcioOptions{BaseURL: s.authority.URL, Retries: serviceRetries, Transport: boundTransport{ctx}})
 	leaf, err := authority.GetCertificate(ctx, keypair{s.localSigner}, &sign.CertificateProviderOptions{IDToken: token})
 	if err != nil {
-		return serviceFailure(ctx, "certificate authority", s.authority.URL, err)
+		return serviceFailure(ctx, SignerUnavailable, "certificate authority", s.authority.URL, err)
 	}
 	out.VerificationMaterial.Content = &protobundle.VerificationMaterial_Certificate{Certificate: &protocommon.X509Certificate{RawBytes: leaf}}
 	for _, service := range s.timestampers {
@@ -108,7 +108,7 @@ func (s *keylessSigner) certify(ctx context.Context, out *protobundle.Bundle, va
 		if _, err := guarded(SignerUnavailable, func() (struct{}, error) {
 			return struct{}{}, log.GetTransparencyLogEntry(ctx, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: leaf}), out)
 		}); err != nil {
-			return serviceFailure(ctx, "transparency log", service.URL, err)
+			return serviceFailure(ctx, SignerUnavailable, "transparency log", service.URL, err)
 		}
 	}
 	signature, err := fromBundle(out, Sigstore)

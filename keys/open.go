@@ -149,3 +149,10 @@ func loadCertified(ctx context.Context, private, certificate []byte, opts OpenOp
 	local.identity = identity
 	return local, nil
 }
+
+// IsKeyFile reports whether data holds a private key, even a damaged one, or is a public key.
+func IsKeyFile(data []byte) bool {
+	decoded, _ := text.Decode(data)
+	_, notPublic := ParsePublicKey(data)
+	return isPrivate(decoded) || notPublic == nil
+}

@@ -37,7 +37,7 @@ func GitHubToken(getenv func(name string) string) func(context.Context) (string,
 		}
 		token, err := requestToken(ctx, address, credential)
 		if err != nil {
-			return "", serviceFailure(ctx, "token service", address, err)
+			return "", serviceFailure(ctx, SignerUnavailable, "token service", address, err)
 		}
 		return token, nil
 	}
@@ -84,7 +84,7 @@ func addTimestamp(ctx context.Context, out *protobundle.Bundle, address string, 
 		return response, nil
 	})
 	if err != nil {
-		return serviceFailure(ctx, "timestamp authority", address, err)
+		return serviceFailure(ctx, SignerUnavailable, "timestamp authority", address, err)
 	}
 	material := out.GetVerificationMaterial()
 	material.TimestampVerificationData = &protobundle.TimestampVerificationData{Rfc3161Timestamps: append(
@@ -105,11 +105,13 @@ func checkServiceURL(address string, getsToken bool) error {
 	return nil
 }
 
-func serviceFailure(ctx context.Context, service, address string, cause error) error {
-	if parsed, err := url.Parse(address); err == nil {
-		address = parsed.Redacted()
-	}
-	return cmp.Or[error](ctx.Err(), reason.CannotCheck(SignerUnavailable, "the %s at %s failed: %.400s", service, address, cause.Error()))
+func serviceFailure(ctx context.Context, code reason.Code, service, address string, cause error) error {
+	return cmp.Or[error](ctx.Err(), reason.CannotCheck(code, "the %s at %s failed: %.400s", service, redacted(address), cause.Error()))
+}
+
+func redacted(address string) string {
+	parsed, _ := url.Parse(address)
+	return parsed.Redacted()
 }
 
 // A boundTransport cancels with a context the requests that sigstore-go makes without one.
