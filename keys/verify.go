@@ -131,7 +131,10 @@ func (s *Signature) verifySigner(trust Trust, messages []*Message) (verified *Ve
 	if err != nil {
 		return nil, err
 	}
-	return verified, s.addWitnesses(trust, verified)
+	if err := s.addWitnesses(trust, verified); err != nil {
+		return nil, err
+	}
+	return verified, nil
 }
 
 // An attempt is one way in which a plain signature may have been made.

@@ -1,0 +1,206 @@
+package keys_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	protobundle "github.com/sigstore/protobuf-specs/gen/pb-go/bundle/v1"
+	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/fluxseal/fluxseal/internal/testenv/sigstoretest"
+	"github.com/fluxseal/fluxseal/keys"
+	"github.com/fluxseal/fluxseal/reason"
+)
+
+var workflow = keys.Identity{Issuer: sigstoretest.Issuer, Subject: sigstoretest.Subject}
+
+func rootOf(instance *sigstoretest.Instance) *keys.TrustedRoot {
+	return must(keys.ParseTrustedRoot(instance.TrustedRoot))
+}
+
+func trustWorkflow(instance *sigstoretest.Instance) keys.Trust {
+	return keys.Trust{Root: rootOf(instance), AcceptIdentity: func(identity keys.Identity) bool { return identity == workflow }}
+}
+
+func keylessOptions(instance *sigstoretest.Instance, logVersion uint32) keys.KeylessOptions {
+	env := instance.RunnerEnv()
+	return keys.KeylessOptions{SigningConfig: instance.SigningConfig(logVersion), Token: keys.GitHubToken(func(name string) string { return env[name] })}
+}
+
+// edited returns a Sigstore bundle after a change.
+func edited(file []byte, change func(*protobundle.Bundle)) []byte {
+	var bundle protobundle.Bundle
+	must(0, protojson.Unmarshal(file, &bundle))
+	change(&bundle)
+	return must(protojson.Marshal(&bundle))
+}
+
+func TestKeyless(t *testing.T) {
+	instance, other := sigstoretest.Start(t), sigstoretest.Start(t)
+	signedAt := time.Date(2024, 5, 6, 7, 8, 9, 0, time.UTC)
+	instance.SetTime(signedAt) // So the certificates have long expired.
+	for _, logVersion := range []uint32{1, 2} {
+		signer := must(keys.OpenKeyless(keylessOptions(instance, logVersion)))
+		for name, file := range map[string][]byte{
+			"blob":      sign(t, signer, keys.Sigstore, blob),
+			"statement": must(keys.SignStatement(t.Context(), signer, statementAbout(blob), keys.SignOptions{})).File,
+		} {
+			t.Run(fmt.Sprintf("%s in log version %d", name, logVersion), func(t *testing.T) {
+				trust := trustWorkflow(instance)
+				verified, err := verify(file, trust, blob)
+				if err != nil || *verified.Identity != workflow || !verified.Logged || !verified.Times[0].Equal(signedAt) {
+					t.Fatalf("got %+v, %v", verified, err)
+				}
+				if _, err := verify(file, trust, []byte("other")); !reason.IsRefusal(err) {
+					t.Errorf("other bytes: %v", err)
+				}
+				wantRefusal(t, file, trustWorkflow(other), keys.UnprovenSignature)
+				wantRefusal(t, file, keys.Trust{Root: trust.Root}, keys.UnknownSigner)
+				wantRefusal(t, file, keys.Trust{AcceptIdentity: trust.AcceptIdentity}, keys.UnknownSigner)
+				wantRefusal(t, edited(file, func(b *protobundle.Bundle) { b.VerificationMaterial.TlogEntries = nil }), trust, keys.UnprovenSignature)
+
+				withoutCT := must(keys.ParseTrustedRoot(withMember(instance.TrustedRoot, "ctlogs", []string{})))
+				wantRefusal(t, file, keys.Trust{Root: withoutCT, AcceptIdentity: trust.AcceptIdentity}, keys.UnprovenSignature)
+				if logVersion == 2 {
+					wantRefusal(t, edited(file, func(b *protobundle.Bundle) { b.VerificationMaterial.TimestampVerificationData = nil }), trust, keys.UnprovenSignature)
+					return
+				}
+				if _, err := verify(asLegacy(file), trust, blob); err != nil {
+					t.Errorf("as a legacy bundle: %v", err)
+				}
+				wantRefusal(t, asLegacy(file), trustWorkflow(other), keys.UnprovenSignature)
+			})
+		}
+	}
+}
+
+func withMember(object []byte, name string, value any) []byte {
+	var members map[string]any
+	must(0, json.Unmarshal(object, &members))
+	members[name] = value
+	return must(json.Marshal(members))
+}
+
+// asLegacy restates a keyless bundle as cosign 2 writes one by default.
+func asLegacy(file []byte) (legacy []byte) {
+	edited(file, func(b *protobundle.Bundle) {
+		signature := b.GetMessageSignature().GetSignature()
+		if envelope := b.GetDsseEnvelope(); envelope != nil {
+			signature = must(protojson.Marshal(envelope))
+		}
+		entry := b.GetVerificationMaterial().GetTlogEntries()[0]
+		legacy = must(json.Marshal(map[string]any{
+			"base64Signature": signature,
+			"cert":            pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: b.GetVerificationMaterial().GetCertificate().GetRawBytes()}),
+			"rekorBundle": map[string]any{
+				"SignedEntryTimestamp": entry.GetInclusionPromise().GetSignedEntryTimestamp(),
+				"Payload": map[string]any{
+					"body": base64.StdEncoding.EncodeToString(entry.GetCanonicalizedBody()), "integratedTime": entry.GetIntegratedTime(),
+					"logIndex": entry.GetLogIndex(), "logID": hex.EncodeToString(entry.GetLogId().GetKeyId()),
+				},
+			},
+		}))
+	})
+	return legacy
+}
+
+func TestKeylessFailures(t *testing.T) {
+	instance, other := sigstoretest.Start(t), sigstoretest.Start(t)
+	signWith := func(change func(*keys.KeylessOptions), format keys.Format) error {
+		options := keylessOptions(instance, 1)
+		change(&options)
+		signer, err := keys.OpenKeyless(options)
+		if err == nil {
+			_, err = keys.Sign(t.Context(), signer, format, keys.MessageOf(blob), keys.SignOptions{})
+		}
+		return err
+	}
+	config := func(data []byte) func(*keys.KeylessOptions) {
+		return func(o *keys.KeylessOptions) { o.SigningConfig = data }
+	}
+	wantCode(t, signWith(config([]byte(`{"mediaType":"application/vnd.dev.sigstore.signingconfig.v0.2+json"}`)), keys.Sigstore), keys.InvalidSigningConfig)
+	wantCode(t, signWith(config(withMember(instance.SigningConfig(2), "tsaUrls", []string{})), keys.Sigstore), keys.InvalidSigningConfig)
+	wantCode(t, signWith(func(*keys.KeylessOptions) {}, keys.Raw), reason.InvalidUsage)
+	wantCode(t, signWith(func(o *keys.KeylessOptions) {
+		o.Token = func(context.Context) (string, error) { return "e30.eyJzdWIiOiJ4In0.e30", nil }
+	}, keys.Sigstore), keys.SignerUnavailable)
+	if n := instance.LogEntries.Load(); n != 0 {
+		t.Errorf("%d entries were published by signings that failed early", n)
+	}
+	wantCode(t, signWith(func(o *keys.KeylessOptions) { o.Root = rootOf(other) }, keys.Sigstore), keys.UnprovenSignature)
+
+	// Opening contacts nothing, so this address is never dialled.
+	options := keylessOptions(instance, 1)
+	options.SigningConfig = bytes.ReplaceAll(options.SigningConfig, []byte("127.0.0.1"), []byte("ca.invalid"))
+	_, err := keys.OpenKeyless(options)
+	wantCode(t, err, keys.InvalidSigningConfig)
+}
+
+func TestTimestampOnKeySignature(t *testing.T) {
+	instance, other := sigstoretest.Start(t), sigstoretest.Start(t)
+	signedAt := time.Date(2023, 1, 2, 3, 4, 5, 0, time.UTC)
+	instance.SetTime(signedAt)
+	signer := newSigner(keys.P256)
+	stamped := func(data []byte) []byte {
+		return must(keys.Sign(t.Context(), signer, keys.Sigstore, keys.MessageOf(data), keys.SignOptions{TimestampURL: instance.TimestampURL})).File
+	}
+	file, trust := stamped(blob), trusting(signer)
+	trust.Root = rootOf(instance)
+	if verified, err := verify(file, trust, blob); err != nil || len(verified.Times) != 1 || !verified.Times[0].Equal(signedAt) || verified.Logged {
+		t.Fatalf("got %+v, %v", verified, err)
+	}
+	if n := instance.LogEntries.Load(); n != 0 {
+		t.Errorf("a key's signature made %d log entries", n)
+	}
+
+	borrowed := edited(file, func(b *protobundle.Bundle) {
+		edited(stamped([]byte("older")), func(older *protobundle.Bundle) { b.VerificationMaterial = older.VerificationMaterial })
+	})
+	for name, c := range map[string]struct {
+		file []byte
+		root *keys.TrustedRoot
+	}{"no root": {file, nil}, "another authority": {file, rootOf(other)}, "another signature's timestamp": {borrowed, trust.Root}} {
+		if verified, err := verify(c.file, keys.Trust{Keys: trust.Keys, Root: c.root}, blob); err != nil || len(verified.Times) != 0 {
+			t.Errorf("%s: got %+v, %v; want a pass with no time", name, verified, err)
+		}
+		wantRefusal(t, c.file, keys.Trust{Keys: trust.Keys, Root: c.root, RequireTime: true}, keys.UnprovenSignature)
+	}
+	trust.RequireLog = true
+	wantRefusal(t, file, trust, keys.UnprovenSignature)
+}
+
+func TestCancelledWhileWaitingForService(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	release := make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		cancel()
+		<-release
+	}))
+	defer server.Close()
+	defer close(release)
+	_, err := keys.Sign(ctx, newSigner(keys.P256), keys.Sigstore, keys.MessageOf(blob), keys.SignOptions{TimestampURL: server.URL})
+	wantCode(t, err, reason.Interrupted)
+}
+
+func TestFetch(t *testing.T) {
+	instance, other := sigstoretest.Start(t), sigstoretest.Start(t)
+	fetched, err := keys.Repository{Mirror: instance.Mirror, Root: instance.TUFRoot}.Fetch(t.Context())
+	if err != nil || !bytes.Equal(fetched.TrustedRoot, instance.TrustedRoot) || !bytes.Equal(fetched.SigningConfig, instance.SigningConfig(1)) {
+		t.Fatalf("got %+v, %v", fetched, err)
+	}
+	for _, root := range [][]byte{other.TUFRoot, []byte("{}"), nil} {
+		_, err = keys.Repository{Mirror: instance.Mirror, Root: root}.Fetch(t.Context())
+		wantCode(t, err, keys.InvalidTrustedRoot)
+	}
+	_, err = keys.Repository{Mirror: instance.Mirror + "/absent", Root: instance.TUFRoot}.Fetch(t.Context())
+	wantCode(t, err, reason.IOError)
+}
