@@ -14,9 +14,10 @@ import (
 const purposeLen = 128
 
 const (
-	dssePrefix    = "DSSEv1 "
-	sshsigPrefix  = "SSHSIG"
-	programPrefix = "EP-BOUNDED-"
+	dssePrefix       = "DSSEv1 "
+	sshsigPrefix     = "SSHSIG"
+	programPrefix    = "EP-BOUNDED-"
+	checkpointPrefix = "fluxseal/ledger/"
 )
 
 // CheckPurpose is for whoever is handed bytes to sign or to verify as they are. For the DSSE
@@ -48,6 +49,8 @@ func checkBlob(head []byte) error {
 		protocol = "an SSH signature"
 	case bytes.HasPrefix(head, []byte(programPrefix)):
 		protocol = "an execution program or report"
+	case bytes.HasPrefix(head, []byte(checkpointPrefix)):
+		protocol = "a ledger checkpoint"
 	case isSSHRequest(head):
 		protocol = "an SSH login or certificate"
 	default:

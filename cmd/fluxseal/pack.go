@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -26,13 +27,15 @@ type packResult struct {
 	ArchiveDigest predicate.Digest  `json:"archive_digest,omitzero"`
 	Profile       predicate.Profile `json:"profile,omitzero"`
 	Files         int               `json:"files,omitzero"`
+	Signatures    []signedFile      `json:"signatures,omitempty"`
 	LeftOut       []packer.Omission `json:"left_out,omitempty"`
 	Warnings      []reason.Finding  `json:"warnings,omitempty"`
 }
 
 type packFlags struct {
 	sourceFlags
-	out string
+	out     string
+	signing signFlags
 }
 
 func (a *app) packCommand() *cobra.Command {
@@ -51,6 +54,7 @@ The same files always give the same bytes. The folder is never written to. What 
 		RunE: func(cmd *cobra.Command, args []string) error { return a.pack(cmd.Context(), args[0], &flags) },
 	}
 	flags.add(cmd)
+	flags.signing.add(cmd)
 	cmd.Flags().StringVarP(&flags.out, "output", "o", "", "write into the folder `OUT`")
 	cmd.Flags().StringVar(&flags.packer.Name, "name", "", "call the bundle `NAME` (default: the folder's name)")
 	cobra.CheckErr(cmd.MarkFlagRequired("output"))
@@ -58,6 +62,12 @@ The same files always give the same bytes. The folder is never written to. What 
 }
 
 func (a *app) pack(ctx context.Context, dir string, flags *packFlags) error {
+	defer flags.signing.close()
+	if flags.signing.given() {
+		if err := flags.signing.open(ctx, a); err != nil {
+			return err
+		}
+	}
 	bar := a.progress("packing")
 	options := flags.packOptions()
 	options.Progress = bar.update
@@ -74,10 +84,16 @@ func (a *app) pack(ctx context.Context, dir string, flags *packFlags) error {
 	result.Name, result.Archive, result.Manifest, result.Statement = b.Name, packed.ArchivePath, packed.ManifestPath, packed.StatementPath
 	result.MerkleRoot, result.ArchiveDigest = b.Manifest.MerkleRoot, b.ArchiveDigest
 	result.Profile, result.Files = b.Manifest.Attestation.Profile, len(b.Manifest.Files)
-	return report(a, result, nil, func() {
+	if flags.signing.given() {
+		if result.Signatures, err = flags.signing.signPacked(ctx, packed); err != nil {
+			err = fmt.Errorf("%s is packed, but not signed: %w", result.Archive, err)
+		}
+	}
+	return report(a, result, err, func() {
 		a.printf("packed %s (%s, %s, profile %s)", result.Archive, text.Count(result.Files, "file"), humanize.IBytes(uint64(b.ArchiveSize)), result.Profile)
 		a.printf("  merkle root     %s", result.MerkleRoot)
 		a.printf("  archive digest  %s", result.ArchiveDigest)
+		a.showSigned(result.Signatures)
 	})
 }
 
