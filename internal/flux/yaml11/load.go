@@ -1,0 +1,116 @@
+package yaml11
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"unicode/utf8"
+
+	"github.com/fluxseal/fluxseal/reason"
+)
+
+// The bounds that FLUX sets on one document, with aliases and merges expanded.
+const (
+	maxValues        = 1_000_000
+	maxDepth         = 64
+	maxCharacters    = 64 << 20
+	maxMergeSources  = 1_000_000
+	maxIntegerDigits = 4300
+	maxFloatDigits   = 1000
+)
+
+// The bounds on all the documents that share a [Budget].
+const (
+	MaxTotalValues     = 10_000_000
+	MaxTotalCharacters = 256 << 20
+)
+
+const (
+	// maxNesting stops the descent before depth is known: a merge nests without adding depth.
+	maxNesting = 3 * maxDepth
+	// maxFindings is how many errors, and how many warnings, one file reports.
+	maxFindings = 100
+)
+
+// A Budget keeps many small documents, each within bounds, from expanding without end.
+// The zero value is unspent. It is safe for concurrent use.
+type Budget struct{ values, characters atomic.Int64 }
+
+// Exceeded reports whether more was loaded than the totals allow.
+func (b *Budget) Exceeded() bool {
+	return b.values.Load() > MaxTotalValues || b.characters.Load() > MaxTotalCharacters
+}
+
+// A File is what one file holds. It is usable only if it has no errors.
+type File struct {
+	// Documents leaves out those that are null or empty. After an error of syntax there are none.
+	Documents        []Node
+	Errors, Warnings []reason.Finding
+}
+
+// parsers keeps the parsers' working space from one file to the next.
+var parsers = sync.Pool{New: func() any { return new(parser) }}
+
+// Load reads every document of a file. The name is used in findings.
+func Load(name string, data []byte, budget *Budget) (file File) {
+	p := parsers.Get().(*parser)
+	*p = parser{name: name, budget: budget, stack: p.stack[:0], scanner: scanner{
+		queue: p.queue[:0], indents: p.indents[:0], candidates: append(p.candidates[:0], candidate{}),
+		line: 1, indent: -1, keyAllowed: true,
+	}}
+	defer func() {
+		switch stop := recover().(type) {
+		case nil:
+		case fault:
+			p.file.Documents = nil
+			p.file.Errors = append(p.file.Errors, reason.Finding{File: name, Line: stop.line, Message: stop.message, Fix: stop.fix})
+			p.spend()
+		default:
+			panic(stop)
+		}
+		file = p.file
+		parsers.Put(p)
+	}()
+	p.src = sourceText(data)
+	p.stream()
+	return p.file
+}
+
+// A fault ends the reading of a file. It travels as a panic, no further than [Load].
+type fault struct {
+	line         int
+	message, fix string
+}
+
+func fail(line int, fix, format string, args ...any) {
+	panic(fault{line, fmt.Sprintf(format, args...), fix})
+}
+
+// sourceText returns the file with LF line ends and no byte order mark. It holds no NUL.
+func sourceText(data []byte) string {
+	src := strings.TrimPrefix(string(data), "\uFEFF")
+	if strings.HasPrefix(src, "\xff\xfe") || strings.HasPrefix(src, "\xfe\xff") {
+		fail(0, "save it as UTF-8", "the file is UTF-16, and FLUX documents must be UTF-8")
+	}
+	if strings.Contains(src, "\r") {
+		src = strings.ReplaceAll(strings.ReplaceAll(src, "\r\n", "\n"), "\r", "\n")
+	}
+	for i, r := range src {
+		if ' ' <= r && r < 0x7f || r == '\n' || r == '\t' {
+			continue
+		}
+		line := func() int { return 1 + strings.Count(src[:i], "\n") }
+		switch {
+		case r == 0:
+			fail(line(), "save the file as UTF-8", "found a NUL byte, so the file is binary or UTF-16; FLUX documents must be UTF-8")
+		case r == utf8.RuneError && !strings.HasPrefix(src[i:], "\uFFFD"):
+			fail(line(), "save the file as UTF-8", "the byte 0x%02X is not UTF-8", src[i])
+		case r == 0x85 || r == 0x2028 || r == 0x2029:
+			fail(line(), fmt.Sprintf(`remove it, or write \u%04X inside double quotes`, r), "%U ends a line for YAML but not for most editors", r)
+		case r < 0xa0 || r == 0xfffe || r == 0xffff:
+			fail(line(), fmt.Sprintf(`remove it, or write \u%04X inside double quotes`, r), "the control character %U is not allowed", r)
+		}
+	}
+	return src
+}
