@@ -123,9 +123,9 @@ func (s *Signer) applyOption(name, quoted string) (err error) {
 	case quoted != `"`+value+`"` || strings.ContainsAny(value, `"\`) || strings.Trim(value, ",") == "":
 		return fmt.Errorf("%s needs a plain value in double quotes", name)
 	case name == "valid-after":
-		s.NotBefore, err = parseSSHTime(value)
+		s.NotBefore, err = ParseSSHTime(value, nil)
 	case name == "valid-before":
-		s.NotAfter, err = parseSSHTime(value)
+		s.NotAfter, err = ParseSSHTime(value, nil)
 	default:
 		namespaces := splitList(value)
 		s.Roles = nil
@@ -143,11 +143,16 @@ func (s *Signer) applyOption(name, quoted string) (err error) {
 	return err
 }
 
-func parseSSHTime(value string) (time.Time, error) {
+// ParseSSHTime reads OpenSSH's YYYYMMDD[HHMM[SS]][Z]. A time with no Z is in the given zone, or is
+// refused if that is nil.
+func ParseSSHTime(value string, zone *time.Location) (time.Time, error) {
 	digits, utc := strings.CutSuffix(strings.Replace(strings.ToUpper(value), "UTC", "Z", 1), "Z")
+	if utc {
+		zone = time.UTC
+	}
 	if n := len(digits); n == 8 || n == 12 || n == 14 {
-		t, err := time.Parse(sshTimeLayout[:n], digits)
-		if err == nil && !utc {
+		t, err := time.ParseInLocation(sshTimeLayout[:n], digits, cmp.Or(zone, time.UTC))
+		if err == nil && zone == nil {
 			return t, fmt.Errorf("the time %q is in the zone of whichever machine reads it: write it in UTC, as %q", value, value+"Z")
 		}
 		if err == nil && t.Unix() > 0 {

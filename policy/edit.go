@@ -217,7 +217,7 @@ func (d *Draft) RevokeKeys(list ...Revocation) error {
 	}
 	done := map[string]bool{}
 	for _, r := range list {
-		name := r.fingerprints()[0]
+		name := r.Fingerprints()[0]
 		if id, ok := listed[name]; ok {
 			if err := d.Revoke(id); err != nil {
 				return err

@@ -31,7 +31,8 @@ func (r Revocation) String() string {
 	return r.Key.SSH()
 }
 
-func (r Revocation) fingerprints() []string {
+// Fingerprints returns the names under which the key is revoked, the most exact first.
+func (r Revocation) Fingerprints() []string {
 	if r.Key.IsZero() {
 		return []string{r.Fingerprint}
 	}
@@ -39,11 +40,11 @@ func (r Revocation) fingerprints() []string {
 }
 
 func (p *Policy) addRevocation(r Revocation) {
-	if p.revoked[r.fingerprints()[0]] {
+	if p.revoked[r.Fingerprints()[0]] {
 		return
 	}
 	p.revocations = append(p.revocations, r)
-	for _, fingerprint := range r.fingerprints() {
+	for _, fingerprint := range r.Fingerprints() {
 		p.revoked[fingerprint] = true
 	}
 }

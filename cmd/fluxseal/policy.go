@@ -201,8 +201,9 @@ func (a *app) policyExportCommand() *cobra.Command {
 			case out == "":
 				result.Text = string(export.Data)
 				return report(a, result, nil, func() { a.write(export.Data) })
-			case sameFile(out, flags.file()):
-				return reason.Misuse("-o names the policy itself")
+			}
+			if err := checkReplaceable(out, flags.file()); err != nil {
+				return err
 			}
 			return report(a, result, files.Write(out, export.Data, 0o644), func() { a.printf("wrote %s", out) })
 		},

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -203,10 +202,4 @@ func (a *app) policyRevokeCommand() *cobra.Command {
 	cmd.Flags().StringVar(&keyFile, "key", "", "revoke the key in this public key or certificate `FILE`, listed or not")
 	cmd.MarkFlagsMutuallyExclusive("id", "key")
 	return cmd
-}
-
-func sameFile(a, b string) bool {
-	first, _ := os.Stat(a)
-	second, _ := os.Stat(b)
-	return os.SameFile(first, second)
 }

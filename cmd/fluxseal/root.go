@@ -38,6 +38,12 @@ func register(command func(*app) *cobra.Command) bool {
 
 // run carries out a command line, program name included, and returns the exit status.
 func (a *app) run(ctx context.Context, argv []string) int {
+	switch {
+	case calledAsKMSPlugin(argv):
+		return a.finish(a.kmsPlugin(ctx, argv[1:]))
+	case calledAsSSHKeygen(argv):
+		return a.finish(a.sshKeygen(ctx, argv[1:]))
+	}
 	root := a.rootCommand()
 	root.SetArgs(argv[1:])
 	started := false

@@ -1,0 +1,162 @@
+package verifier
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fluxseal/fluxseal/keys"
+	"github.com/fluxseal/fluxseal/ledger"
+	"github.com/fluxseal/fluxseal/policy"
+	"github.com/fluxseal/fluxseal/predicate"
+	"github.com/fluxseal/fluxseal/reason"
+)
+
+// maxStrayEvidence is the largest signature file that is kept although no trusted signer made it.
+const maxStrayEvidence = 64 << 10
+
+// A hearing is all that is known of one subject before the ledger's turn is taken.
+type hearing struct {
+	// record has the action, the subject and its digests.
+	record ledger.Record
+	// failure is set if the subject fails whoever signed it.
+	failure error
+	claims  []*claim
+	// namespace is that of bundles and blobs, unless it is set.
+	namespace string
+	// accept replaces the policy's rule, for a flow that sees one signature.
+	accept func(*claim) error
+	// then is a last check, made once the signatures suffice.
+	then func() error
+	// evidence is kept beside the signature files.
+	evidence []byte
+}
+
+// decide reaches the verdict and records it, in one transaction, so that no revocation can come between.
+func (v *Verifier) decide(ctx context.Context, h *hearing) (Tally, error) {
+	h.namespace = cmp.Or(h.namespace, keys.DefaultNamespace)
+	h.record.Kind = ledger.KindVerify
+	var tally Tally
+	var verdict error
+	err := v.at(ctx, func(tx *ledger.Tx, m moment, stale error) error {
+		if verdict = stale; stale == nil {
+			var err error
+			if verdict, err = v.weigh(m, h); err != nil {
+				return err
+			}
+		}
+		tally = h.tally(stale)
+		tally.Policy = &ledger.PolicyRef{ID: v.policy.ID(), Serial: v.policy.Serial(), Digest: v.policy.Digest()}
+		if tx == nil {
+			return nil
+		}
+		seq, err := v.append(tx, h, tally, verdict)
+		tally.Record = &seq
+		return err
+	})
+	if err != nil {
+		return h.tally(err), err
+	}
+	return tally, verdict
+}
+
+// weigh returns the verdict, and apart from it any failure of the ledger.
+func (v *Verifier) weigh(m moment, h *hearing) (verdict, err error) {
+	for _, c := range h.claims {
+		if c.err == nil {
+			if err := m.vouch(c, h.namespace); err != nil {
+				return nil, err
+			}
+		}
+		if c.err == nil && h.accept != nil {
+			c.err = h.accept(c)
+		}
+	}
+	counted := h.claims
+	switch {
+	case h.accept == nil:
+		counted = count(v.rule, h.claims)
+		owners := ownersOf(counted)
+		if unmet := v.rule.CheckOwners(owners); unmet != nil && h.failure == nil {
+			verdict = m.explain(unmet, h.claims, owners)
+		}
+	case len(h.claims) != 1:
+		counted, verdict = nil, reason.Refuse(keys.MalformedSignature, "one signature is wanted, and there are %d", len(h.claims))
+	case h.claims[0].err != nil:
+		counted, verdict = nil, h.claims[0].err
+	}
+	if verdict = cmp.Or(h.failure, verdict); verdict == nil && h.then != nil {
+		verdict = h.then()
+	}
+	return verdict, m.remember(counted, h.namespace)
+}
+
+// tally reports the claims. None counts if the verdict could not be reached for the given cause.
+func (h *hearing) tally(void error) Tally {
+	tally := Tally{Signatures: make([]Signature, len(h.claims))}
+	for i, c := range h.claims {
+		c.err = cmp.Or(c.err, void)
+		tally.Signatures[i] = c.report
+		if failure := reason.Of(c.err); failure != nil {
+			tally.Signatures[i].Reason, tally.Signatures[i].Message = failure.Code, failure.Message
+		} else {
+			tally.Signatures[i].Counted = true
+		}
+	}
+	tally.Owners = ownersOf(h.claims)
+	return tally
+}
+
+func (v *Verifier) append(tx *ledger.Tx, h *hearing, tally Tally, verdict error) (seq int64, err error) {
+	record := h.record
+	record.SetOutcome(verdict)
+	record.Policy = tx.KeepPolicy(v.policy)
+	if h.evidence != nil {
+		record.Evidence = append(record.Evidence, tx.Keep(h.evidence))
+	}
+	kept := map[*byte]bool{}
+	for i, c := range h.claims {
+		if c.verified != nil {
+			record.Signers = append(record.Signers, c.ledgerSigner(tally.Signatures[i]))
+		}
+		// Any random bytes look like a bare signature, and might be a secret that lay beside the archive.
+		worthKeeping := c.verified != nil || c.report.Format != keys.Raw && len(c.file) <= maxStrayEvidence
+		if len(c.file) > 0 && worthKeeping && !kept[&c.file[0]] {
+			kept[&c.file[0]] = true
+			if digest := tx.Keep(c.file); !slices.Contains(record.Evidence, digest) {
+				record.Evidence = append(record.Evidence, digest)
+			}
+		}
+	}
+	record.Detail, err = json.Marshal(struct {
+		Signatures []Signature `json:"signatures"`
+	}{recordable(tally.Signatures)}, jsontext.AllowInvalidUTF8(true))
+	return tx.Append(record), err
+}
+
+// recordable leaves out the tail of a flood of strays, which must not make a record too large to write.
+func recordable(signatures []Signature) []Signature {
+	room := 256
+	return slices.DeleteFunc(slices.Clone(signatures), func(s Signature) bool {
+		if !s.Counted {
+			room--
+		}
+		return !s.Counted && room < 0
+	})
+}
+
+func (c *claim) ledgerSigner(s Signature) ledger.Signer {
+	signer := ledger.Signer{Key: c.verified.Key.ID().String(), ID: s.KeyID, Owner: s.Owner, Counted: s.Counted, Reason: s.Reason}
+	if s.Identity != nil {
+		signer.Key = policy.IdentityFingerprint(s.Identity.Issuer, s.Identity.Subject)
+	}
+	return signer
+}
+
+// known drops the digests that could not be computed.
+func known(digests ...predicate.Digest) []predicate.Digest {
+	return slices.DeleteFunc(digests, predicate.Digest.IsZero)
+}
