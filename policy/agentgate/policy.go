@@ -1,6 +1,7 @@
 package agentgate
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -46,6 +47,11 @@ func Load(policy, skill []byte) *Policy {
 		p.warnings = append(p.warnings, p.skillWarnings(binding)...)
 	}
 	return p
+}
+
+// Invalid returns the policy for a source that could not be read. It denies every call, giving why.
+func Invalid(why string) *Policy {
+	return &Policy{canonical: jsontext.Value(emptyObject), digest: emptyDigest(), problem: cmp.Or(why, "there is no agent policy")}
 }
 
 // Digest returns what each decision gives as its policy digest.
