@@ -44,6 +44,7 @@ SET tcp_keepalives_idle = 20; SET tcp_keepalives_interval = 5; SET tcp_keepalive
 type database struct {
 	pool     *pgxpool.Pool
 	name     string
+	lock     string
 	readOnly bool
 	created  bool
 }
@@ -64,7 +65,7 @@ func Open(ctx context.Context, location string, access ledger.Access) (ledger.Da
 		Scheme: "postgres", User: url.User(server.User),
 		Host: net.JoinHostPort(server.Host, strconv.Itoa(int(server.Port))), Path: "/" + server.Database,
 	}
-	db := &database{name: name.String(), readOnly: access == ledger.ReadOnly}
+	db := &database{name: name.String(), lock: lockStatement(maxSilence), readOnly: access == ledger.ReadOnly}
 	if db.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
 		return nil, db.explain(err)
 	}
@@ -141,7 +142,7 @@ func (db *database) findTables(ctx context.Context, access ledger.Access) error 
 func (db *database) create(ctx context.Context) error {
 	const creationLock = 0x4658534c_00000000 // "FXSL"; writers lock a table's 32-bit id.
 	return pgx.BeginTxFunc(ctx, db.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, fmt.Sprintf("SELECT %s, pg_advisory_xact_lock(%d)", writerSettings(), int64(creationLock))); err != nil {
+		if _, err := tx.Exec(ctx, fmt.Sprintf("SELECT %s, pg_advisory_xact_lock(%d)", writerSettings(maxSilence), int64(creationLock))); err != nil {
 			return err
 		}
 		// Unlike a look-up by name, a query of the catalogue sees what was committed during the wait.

@@ -21,10 +21,15 @@ const maxSilence = 45 * time.Second
 const selectVersion = "SELECT coalesce(max(version), 0) FROM fluxseal_schema"
 
 // writerSettings last for one transaction, so they also hold behind a connection pooler.
-func writerSettings() string {
+func writerSettings(silence time.Duration) string {
 	return fmt.Sprintf(`set_config('idle_in_transaction_session_timeout', '%d', true), set_config('lock_timeout', '%d', true),
 		CASE WHEN current_setting('synchronous_commit') NOT IN ('on', 'remote_apply') THEN set_config('synchronous_commit', 'on', true) END`,
-		maxSilence.Milliseconds(), ledger.MaxWait.Milliseconds())
+		silence.Milliseconds(), ledger.MaxWait.Milliseconds())
+}
+
+// lockStatement waits for the turn to write. Each ledger in a database has a lock of its own.
+func lockStatement(silence time.Duration) string {
+	return "SELECT " + writerSettings(silence) + ", pg_advisory_xact_lock('fluxseal_log'::regclass::oid::bigint)"
 }
 
 type session struct {
@@ -56,7 +61,7 @@ func (db *database) begin(ctx context.Context, write bool) (ledger.Session, ledg
 	if write {
 		// At a stricter level, the snapshot would be taken before the wait for the lock.
 		batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
-		batch.Queue("SELECT " + writerSettings() + ", pg_advisory_xact_lock('fluxseal_log'::regclass::oid::bigint)")
+		batch.Queue(db.lock)
 	} else {
 		batch.Queue("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
 	}
