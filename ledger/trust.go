@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -194,28 +193,6 @@ func (tx *Tx) appendTrust(action string, p *policy.Policy, change trustChange) {
 // KeepPolicy keeps a policy as evidence, and returns how a record names it.
 func (tx *Tx) KeepPolicy(p *policy.Policy) *PolicyRef {
 	return &PolicyRef{ID: p.ID(), Serial: p.Serial(), Digest: tx.Keep(p.Bytes())}
-}
-
-// Counted returns the first time, from first to last inclusive, at which a verification under a
-// policy id counted a signature by a key over a digest. A zero bound is none; a zero result is never.
-func (tx *Tx) Counted(policyID, key string, digest predicate.Digest, first, last time.Time) (time.Time, error) {
-	if key == "" || digest.IsZero() {
-		return time.Time{}, nil
-	}
-	filter := Filter{Kind: KindVerify, Digest: digest, Since: first}
-	if !last.IsZero() {
-		filter.Until = last.Add(time.Nanosecond)
-	}
-	for record, err := range tx.Records(filter) {
-		if err != nil {
-			return time.Time{}, err
-		}
-		counted := func(s Signer) bool { return s.Counted && s.Key == key }
-		if record.Policy != nil && record.Policy.ID == policyID && slices.ContainsFunc(record.Signers, counted) {
-			return record.Time, nil
-		}
-	}
-	return time.Time{}, nil
 }
 
 func (tx *Tx) getJSON(key string, into any) (found bool, err error) {

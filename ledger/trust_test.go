@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/fluxseal/fluxseal/internal/testenv/ledgertest"
 	"github.com/fluxseal/fluxseal/keys"
 	"github.com/fluxseal/fluxseal/ledger"
 	"github.com/fluxseal/fluxseal/policy"
-	"github.com/fluxseal/fluxseal/predicate"
 	"github.com/fluxseal/fluxseal/reason"
 )
 
@@ -134,42 +132,5 @@ func TestPolicyForPrograms(t *testing.T) {
 		must(t, l.Trust(ctx, renamed(t, resumed)))
 		want("REVOKED ACTIVE REVOKED")
 		must(t, check(t, l))
-	})
-}
-
-func TestCountedNeedsTheSamePolicyKeyDigestAndWindow(t *testing.T) {
-	ledgertest.Each(t, func(t *testing.T, at ledgertest.Location) {
-		then := time.Date(2027, 3, 1, 0, 0, 0, 500, time.UTC)
-		l := at.Open(t, ledger.Options{Clock: func() time.Time { return then }})
-		update(t, l, func(tx *ledger.Tx) {
-			for i, kind := range []ledger.Kind{ledger.KindVerify, ledger.KindSign} {
-				tx.Append(ledger.Record{
-					Kind: kind, Verdict: ledger.Pass, Policy: tx.KeepPolicy(policyWith(t, 1, "ACTIVE")), Digests: []predicate.Digest{digestOf(i)},
-					Signers: []ledger.Signer{{Key: "good", Counted: true}, {Key: "listed"}},
-				})
-			}
-		})
-		var open time.Time
-		for _, c := range []struct {
-			policy, key string
-			digest      predicate.Digest
-			first, last time.Time
-			want        time.Time
-		}{
-			{"acme", "good", digestOf(0), open, open, then},
-			{"acme", "good", digestOf(0), then, then, then},
-			{"acme", "good", digestOf(0), then.Add(1), open, open},
-			{"acme", "good", digestOf(0), open, then.Add(-1), open},
-			{"other", "good", digestOf(0), open, open, open},
-			{"acme", "listed", digestOf(0), open, open, open},
-			{"acme", "good", digestOf(1), open, open, open},
-			{"acme", "good", predicate.Digest{}, open, open, open},
-		} {
-			view(t, l, func(tx *ledger.Tx) {
-				if got, err := tx.Counted(c.policy, c.key, c.digest, c.first, c.last); err != nil || !got.Equal(c.want) {
-					t.Errorf("%+v: got %v, %v", c, got, err)
-				}
-			})
-		}
 	})
 }
