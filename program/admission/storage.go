@@ -1,0 +1,277 @@
+package admission
+
+import (
+	"cmp"
+	"iter"
+	"strings"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/fluxseal/fluxseal/keys"
+	"github.com/fluxseal/fluxseal/ledger"
+	"github.com/fluxseal/fluxseal/predicate"
+	"github.com/fluxseal/fluxseal/program"
+	"github.com/fluxseal/fluxseal/reason"
+)
+
+// A table is a family of keys in the ledger's state, whose values are JSON of one type. A key is
+// the table's name and some parts, each followed by a space, which no id holds and which sorts
+// before all that ids do. The ledger's schema version covers these layouts.
+type table[V any] string
+
+const (
+	// By tenant and admission id.
+	admissions table[admitted] = "admission/record"
+	// By snapshot digest. The value is the canonical body.
+	snapshots table[Body] = "admission/snapshot"
+	// By tenant and operation id: the admission id.
+	operations table[string] = "admission/operation"
+	// By tenant, kind and resource id: the admission id.
+	holders table[string] = "admission/holder"
+	// By tenant and resource id.
+	counters table[int64] = "admission/counter"
+	// By tenant and authorization digest: the program that claimed it.
+	fences table[predicate.Digest] = "admission/fence"
+	// By tenant, authorization digest and admission id, while an ordinary admission is reserved.
+	ordinaryHolds table[string] = "admission/ordinary"
+	// By tenant and program id: the latest version.
+	heads table[predicate.Digest] = "admission/head"
+	// By tenant and program digest.
+	registrations table[registration] = "admission/program"
+	// By tenant, program digest and occurrence id.
+	occurrences table[occurrence] = "admission/occurrence"
+	// By the same, while the occurrence is reserved or unresolved: the admission id.
+	unfinished table[string] = "admission/unfinished"
+)
+
+// A key is the place of one value.
+type key[V any] string
+
+func (t table[V]) key(parts ...string) key[V] {
+	if len(parts) == 0 {
+		return key[V](t + " ")
+	}
+	return key[V](string(t) + " " + strings.Join(parts, " ") + " ")
+}
+
+func admissionKey(ref Ref) key[admitted] { return admissions.key(ref.TenantID, ref.AdmissionID) }
+
+func programKey(ref ProgramRef) key[registration] {
+	return registrations.key(ref.TenantID, ref.Digest.Hex())
+}
+
+func holderKey(tenant string, r Resource) key[string] {
+	return holders.key(tenant, string(r.Kind), r.ID)
+}
+
+// get returns the value, or nil if there is none.
+func (k key[V]) get(t *txn) *V {
+	data := k.bytes(t)
+	if data == nil {
+		return nil
+	}
+	return decode[V](t, string(k), data)
+}
+
+func (k key[V]) bytes(t *txn) []byte {
+	data, err := t.tx.Get(string(k))
+	t.fail(err)
+	return data
+}
+
+func (k key[V]) exists(t *txn) bool { return k.bytes(t) != nil }
+
+func (k key[V]) put(t *txn, value V) { t.tx.Put(string(k), marshal(&value)) }
+
+func (k key[V]) delete(t *txn) { t.tx.Delete(string(k)) }
+
+// all yields each value whose key starts with k, after the remaining parts of that key.
+func (k key[V]) all(t *txn) iter.Seq2[[]string, *V] {
+	return func(yield func([]string, *V) bool) {
+		for entry, err := range t.tx.Scan(string(k)) {
+			if t.fail(err); t.failed != nil {
+				return
+			}
+			value := decode[V](t, entry.Key, entry.Value)
+			if value == nil || !yield(strings.Fields(entry.Key[len(k):]), value) {
+				return
+			}
+		}
+	}
+}
+
+func decode[V any](t *txn, key string, data []byte) *V {
+	value := new(V)
+	if err := json.Unmarshal(data, value); err != nil {
+		t.fail(damaged("the entry %q is malformed: %v", key, err))
+		return nil
+	}
+	return value
+}
+
+// prefetch reads keys in one round trip. It is only ever a saving.
+func (t *txn) prefetch(keys ...string) { t.fail(t.tx.Load(keys...)) }
+
+func (t *txn) fail(err error) { t.failed = cmp.Or(t.failed, err) }
+
+func damaged(format string, args ...any) error {
+	return reason.CannotCheck(ledger.Damaged, "the ledger is damaged: "+format, args...).
+		WithHint("run 'fluxseal ledger check', and restore the ledger from a backup")
+}
+
+// admitted is all that changes about an admission, and the little of its snapshot that it takes
+// to change it.
+type admitted struct {
+	Record        Record           `json:"record"`
+	Link          *Link            `json:"link,omitzero"`
+	Authorization predicate.Digest `json:"authorization"`
+	ExpiresAt     program.Time     `json:"expires_at"`
+	Journal       []revision       `json:"journal"`
+}
+
+// A revision is what a journal entry does not share with its record or its neighbours.
+type revision struct {
+	Event  Event            `json:"event"`
+	At     program.Time     `json:"at"`
+	Record predicate.Digest `json:"record"`
+	Entry  predicate.Digest `json:"entry"`
+}
+
+func (a *admitted) entry(i int) JournalEntry {
+	r, rev := &a.Record, a.Journal[i]
+	entry := JournalEntry{
+		Format: JournalFormat, TenantID: r.TenantID, AdmissionID: r.AdmissionID, OperationID: r.OperationID, SnapshotDigest: r.SnapshotDigest,
+		Sequence: int64(i), Event: rev.Event, RecordedAt: rev.At, RecordDigest: rev.Record, Digest: rev.Entry,
+	}
+	if i > 0 {
+		entry.PredecessorDigest = new(a.Journal[i-1].Entry)
+	}
+	return entry
+}
+
+// A Link names the occurrence that an admission belongs to.
+type Link struct {
+	ProgramDigest predicate.Digest `json:"program_digest"`
+	NodeID        string           `json:"node_id"`
+	OccurrenceID  string           `json:"occurrence_id"`
+}
+
+func (l *Link) program(tenant string) ProgramRef { return ProgramRef{tenant, l.ProgramDigest} }
+
+func (l *Link) parts(tenant string) []string {
+	return []string{tenant, l.ProgramDigest.Hex(), l.OccurrenceID}
+}
+
+// keys are those that any transition of the occurrence touches.
+func (l *Link) keys(tenant string) []string {
+	if l == nil {
+		return nil
+	}
+	parts := l.parts(tenant)
+	return []string{string(programKey(l.program(tenant))), string(occurrences.key(parts...)), string(unfinished.key(parts...))}
+}
+
+// occurrence is a [program.Occurrence] without what its key and its node say.
+type occurrence struct {
+	NodeID      string           `json:"node"`
+	AdmissionID string           `json:"admission"`
+	Snapshot    predicate.Digest `json:"snapshot"`
+	State       program.State    `json:"state"`
+	CreatedAt   program.Time     `json:"created_at"`
+	UpdatedAt   program.Time     `json:"updated_at"`
+}
+
+// registration is all that is stored of a program but the artifact, which is kept as evidence.
+type registration struct {
+	Artifact     predicate.Digest `json:"artifact"`
+	RegisteredAt program.Time     `json:"registered_at"`
+	// Key verified the artifact, under the ledger's policy of that id if there is one.
+	Key      keys.PublicKey `json:"key"`
+	PolicyID string         `json:"policy_id,omitzero"`
+	// Declared is the program's entry in the status register.
+	Declared     program.Status    `json:"declared,omitzero"`
+	Observed     observed          `json:"observed"`
+	SupersededBy *predicate.Digest `json:"superseded_by,omitzero"`
+	Tally        tally             `json:"tally"`
+}
+
+// registered is a program as one transaction sees it.
+type registered struct {
+	*registration
+	// Signed is shared between transactions.
+	*program.Signed
+}
+
+func (p *registered) ref() ProgramRef { return ProgramRef{p.Program.TenantID, p.Digest} }
+
+func (p *registered) save(t *txn) { programKey(p.ref()).put(t, *p.registration) }
+
+func (t *txn) program(ref ProgramRef) (*registered, error) {
+	stored := programKey(ref).get(t)
+	if stored == nil {
+		return nil, reason.Refuse(ProgramNotFound, "the tenant %s has no registered program with the digest %s", ref.TenantID, ref.Digest).
+			WithHint("register it with 'fluxseal program register', or check that this is the right ledger")
+	}
+	signed := t.programs.get(ref.Digest)
+	if signed == nil {
+		artifact, err := t.tx.Evidence(stored.Artifact)
+		if err != nil {
+			return nil, err
+		}
+		if signed, err = program.ParseUnverified(artifact); err != nil || signed.Digest != ref.Digest {
+			return nil, damaged("the signed program %s is missing or changed", ref.Digest)
+		}
+		t.programs.add(signed)
+	}
+	if len(stored.Tally.Nodes) != len(signed.Program.Nodes) || len(stored.Tally.Budgets) != len(signed.Program.Budgets) {
+		return nil, damaged("the counters of the program %s do not fit it", ref.Digest)
+	}
+	return &registered{stored, signed}, nil
+}
+
+func (t *txn) admission(ref Ref) (*admitted, error) {
+	a := admissionKey(ref).get(t)
+	if a == nil {
+		return nil, reason.Refuse(NotFound, "the tenant %s has no admission %s", ref.TenantID, ref.AdmissionID)
+	}
+	return a, nil
+}
+
+func (t *txn) snapshot(digest predicate.Digest) (*Snapshot, error) {
+	canonical := snapshots.key(digest.Hex()).bytes(t)
+	if canonical == nil {
+		return nil, reason.Refuse(NotFound, "no admission has the snapshot %s", digest)
+	}
+	body := new(Body)
+	if snapshotDigest(canonical) != digest || json.Unmarshal(canonical, body) != nil {
+		return nil, damaged("the snapshot %s has been changed", digest)
+	}
+	return &Snapshot{body, canonical, digest}, nil
+}
+
+// maxCachedBytes bounds the artifacts of the programs that a store keeps parsed.
+const maxCachedBytes = 64 << 20
+
+// A programCache holds parsed programs by digest. It does not say that they are registered.
+type programCache struct {
+	mu     sync.Mutex
+	parsed map[predicate.Digest]*program.Signed
+	size   int
+}
+
+func (c *programCache) get(digest predicate.Digest) *program.Signed {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.parsed[digest]
+}
+
+func (c *programCache) add(signed *program.Signed) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.parsed == nil || c.size > maxCachedBytes {
+		c.parsed, c.size = map[predicate.Digest]*program.Signed{}, 0
+	}
+	c.parsed[signed.Digest] = signed
+	c.size += len(signed.Artifact)
+}
