@@ -87,14 +87,15 @@ func ParsePublicKey(data []byte) (PublicKey, error) {
 const derSequence = 0x30
 
 func parsePublicPEM(data []byte) (PublicKey, error) {
-	block, rest := pem.Decode(data)
+	block, _ := pem.Decode(data)
+	_, _, _, _, noSSHKey := ssh.ParseAuthorizedKey(data)
 	switch {
 	case block == nil:
 		return PublicKey{}, reason.Refuse(InvalidKey, "the PEM block is damaged or cut short")
 	case isPrivate(data):
 		return PublicKey{}, reason.Refuse(InvalidKey, "this is a private key, not a public one").
 			WithHint("give the .pub file; 'fluxseal key show' prints the public half of a private key")
-	case bytes.Count(data, []byte("-----BEGIN ")) > 1 || bytes.Contains(rest, []byte("-----END ")):
+	case bytes.Count(data, []byte("-----BEGIN ")) > 1 || noSSHKey == nil:
 		return PublicKey{}, errSeveralKeys()
 	case block.Type == "PUBLIC KEY":
 		return parseSPKI(block.Bytes)

@@ -60,9 +60,13 @@ func (t Type) hashes() []crypto.Hash {
 	}
 }
 
-// hashes adds the one that a bundle states.
+// hashes heeds the one that a bundle states.
 func (s *Signature) hashes() []crypto.Hash {
-	hashes := typeOf(s.value).hashes()
+	kind := typeOf(s.value)
+	hashes := kind.hashes()
+	if kind == Ed25519 && s.digestHash == crypto.SHA256 {
+		hashes = hashes[:1] // A prehashed signature would state its SHA-512.
+	}
 	if s.digest != nil && !slices.Contains(hashes, s.digestHash) {
 		return append(hashes, s.digestHash)
 	}

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"crypto"
 	"crypto/x509"
-	"errors"
 	"fmt"
-	"io"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -15,6 +13,7 @@ import (
 	"github.com/sigstore/sigstore-go/pkg/bundle"
 
 	"github.com/fluxseal/fluxseal/internal/text"
+	"github.com/fluxseal/fluxseal/predicate"
 	"github.com/fluxseal/fluxseal/reason"
 )
 
@@ -73,25 +72,40 @@ func (s *Signature) Format() Format { return s.format }
 // IsStatement reports whether the signature is over a Statement that it carries, in DSSE.
 func (s *Signature) IsStatement() bool { return s.envelope != nil }
 
-// Claims are what a signature says about its signer. Anyone can write them.
+// Claims are what a signature says about itself. Anyone can write them.
 type Claims struct {
-	// Key is set for SSH signatures.
-	Key PublicKey
-	// Namespace is set for SSH signatures.
+	// Key, Namespace and Certificate are those of an SSH signature.
+	Key         PublicKey
 	Namespace   string
 	Certificate *Certificate
-	Identity    *Identity
+	// Identity is that of a keyless signature.
+	Identity *Identity
+	// KeyID is the [PublicKey.ID] that a bundle gives as its hint.
+	KeyID predicate.Digest
+	// Statement is the payload of a DSSE signature.
+	Statement []byte
+	// Digest is the SHA-256 that a bundle states for a plain message.
+	Digest predicate.Digest
 }
 
 // Unverified returns the signature's claims, for messages and for choosing whom to verify against.
-func (s *Signature) Unverified() Claims {
-	switch {
-	case s.ssh != nil:
+func (s *Signature) Unverified() (claims Claims) {
+	if s.ssh != nil {
 		return s.sshClaims()
-	case s.certificate != nil:
-		return Claims{Identity: identityOf(s.certificate)}
 	}
-	return Claims{}
+	if s.certificate != nil {
+		claims.Identity = identityOf(s.certificate)
+	}
+	if id, err := decodeBase64([]byte(s.hint)); err == nil && len(id) == len(claims.KeyID) {
+		claims.KeyID = predicate.Digest(id)
+	}
+	if s.envelope != nil {
+		claims.Statement = bytes.Clone(s.envelope.payload)
+	}
+	if s.digestHash == crypto.SHA256 {
+		claims.Digest = predicate.Digest(s.digest)
+	}
+	return claims
 }
 
 // needs lists what a Message must keep for s.
@@ -135,7 +149,7 @@ func parseSignatures(data []byte) ([]*Signature, error) {
 	switch {
 	case bytes.HasPrefix(decoded, []byte(sshArmorStart)):
 		return parseEach(bytes.SplitAfter(decoded, []byte(sshArmorEnd)), parseSSH)
-	case utf8.Valid(decoded) && (bytes.HasPrefix(decoded, []byte("{")) || bytes.Contains(decoded, []byte("\n{"))):
+	case isJSON(decoded):
 		return parseEach(splitJSON(decoded), parseJSON)
 	}
 	if value, err := decodeBase64(decoded); err == nil {
@@ -147,23 +161,25 @@ func parseSignatures(data []byte) ([]*Signature, error) {
 	return parseRaw(data)
 }
 
-// splitJSON returns the JSON values in data or, if one of them is broken, the lines.
+// isJSON is also true of JSON Lines with damage, but not of a binary signature that starts with "{".
+func isJSON(data []byte) bool {
+	return bytes.HasPrefix(data, []byte("{")) && utf8.Valid(data) ||
+		bytes.Contains(data, []byte(`"mediaType"`)) || bytes.Contains(data, []byte(`"payloadType"`)) || bytes.Contains(data, []byte(`"base64Signature"`))
+}
+
+// splitJSON returns the JSON values in data. A broken one reaches up to the next line that starts
+// an object.
 func splitJSON(data []byte) [][]byte {
 	var values [][]byte
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(data))
-	for len(values) <= MaxSignatures {
-		value, err := decoder.ReadValue()
-		if errors.Is(err, io.EOF) {
-			break
+	for len(data) > 0 && len(values) <= MaxSignatures {
+		decoder := jsontext.NewDecoder(bytes.NewBuffer(data))
+		end := len(data)
+		if _, err := decoder.ReadValue(); err == nil && data[0] == '{' {
+			end = int(decoder.InputOffset())
+		} else if next := bytes.Index(data, []byte("\n{")); next >= 0 {
+			end = next
 		}
-		if err == nil {
-			values = append(values, value.Clone())
-			continue
-		}
-		if lines := bytes.SplitN(data, []byte("\n"), 2*MaxSignatures); len(bytes.TrimSpace(lines[0])) > 1 {
-			return lines
-		}
-		return [][]byte{data} // One indented value, whose error is best told whole.
+		values, data = append(values, data[:end]), bytes.TrimSpace(data[end:])
 	}
 	return values
 }

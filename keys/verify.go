@@ -199,6 +199,8 @@ func (s *Signature) attempts(messages []*Message) (attempts []attempt, unchecked
 			}
 		}
 	}
+	// The usual hash comes first for every message, since Ed25519 keys are searched one by one.
+	slices.SortStableFunc(attempts, func(a, b attempt) int { return cmp.Compare(a.hash, b.hash) })
 	return attempts, unchecked
 }
 

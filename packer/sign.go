@@ -150,7 +150,7 @@ func SignBundle(ctx context.Context, bundle *verifier.Bundle, options SignOption
 	root := bundle.Manifest.MerkleRoot
 	var signatures []Signature
 	if want := options.ExpectRoot; want != nil && *want != root {
-		err = reason.Refuse(predicate.MerkleRootMismatch, "the Merkle root is %s, not the expected %s", root, want).
+		err = reason.Refuse(verifier.RootMismatch, "the Merkle root is %s, not the expected %s", root, want).
 			WithHint("this is not the release that was reviewed; 'fluxseal diff' shows how two archives differ")
 	} else {
 		signatures, err = signAll(ctx, bundle, jobs, options.Dir)
