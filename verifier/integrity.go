@@ -26,6 +26,8 @@ const (
 	UnsafeName = bundle.UnsafeName
 	// NameCollision is a path given twice, as both file and folder, or beside a twin in another case or Unicode form.
 	NameCollision = bundle.NameCollision
+	// InvalidDocuments is a bundle whose documents break a rule. The error's Findings list every fault.
+	InvalidDocuments = flux.InvalidDocuments
 	// OutsideBundle is a member that does not lie below the archive's one top folder.
 	OutsideBundle reason.Code = "outside_bundle"
 	// FileUnlisted is a file or an empty folder that the manifest does not list.
