@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	_ "github.com/fluxseal/fluxseal/internal/warmup"
 )
 
 func main() {
