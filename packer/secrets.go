@@ -34,8 +34,9 @@ func secretByName(file string) string {
 
 // holdsPrivateKey looks at the start of a file.
 func holdsPrivateKey(start []byte) bool {
-	if decoded, err := text.Decode(start); err == nil {
-		start = decoded
+	// Only UTF-16 needs decoding, and its mark starts with one of these. Copying every file would be slow.
+	if len(start) > 0 && start[0] >= 0xfe {
+		start, _ = text.Decode(start)
 	}
 	// A plain search first: it is far faster than the pattern.
 	for _, sign := range [...]string{"PRIVATE KEY", "KEY-1", "PuTTY"} {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/klauspost/compress/flate"
 )
@@ -27,6 +28,8 @@ var (
 	errTruncation = errors.New("it ends too early")
 )
 
+var lookaheads = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 2*maxPackedSize) }}
+
 // An inflater reads exactly one gzip member. It reports io.EOF only after checking the trailer and
 // that nothing follows.
 //
@@ -35,7 +38,8 @@ var (
 // at a boundary exactly there. From the first that fails, the rest is read as any deflate stream.
 // So the result is always what a plain inflater would give.
 type inflater struct {
-	in *bufio.Reader
+	// in is what has not been inflated. It starts as lookahead, which has room for a whole block.
+	in, lookahead *bufio.Reader
 	pipeline
 	// splitting is set while more blocks may be found in the input.
 	splitting   bool
@@ -53,7 +57,8 @@ type inflater struct {
 
 func newInflater(r io.Reader) (*inflater, error) {
 	const flagsByte, reservedFlags = 3, 0xe0
-	in := bufio.NewReaderSize(r, 2*maxPackedSize)
+	in := lookaheads.Get().(*bufio.Reader)
+	in.Reset(r)
 	if start, _ := in.Peek(flagsByte + 1); len(start) <= flagsByte || start[flagsByte]&reservedFlags != 0 {
 		return nil, errNotGzip
 	}
@@ -63,7 +68,7 @@ func newInflater(r io.Reader) (*inflater, error) {
 	} else if err != nil {
 		return nil, errTruncation
 	}
-	return &inflater{in: in, splitting: true, current: newBlock()}, nil
+	return &inflater{lookahead: in, in: in, splitting: true, current: newBlock()}, nil
 }
 
 // take consumes and returns up to limit bytes, which are good until the next call.
@@ -183,11 +188,13 @@ func (z *inflater) readTrailer() error {
 	return errAfterGzip
 }
 
-// close waits until nothing reads the input any more.
+// close waits until nothing reads the input any more. Call it once.
 func (z *inflater) close() {
 	for !z.empty() {
 		blocks.Put(z.next())
 	}
+	blocks.Put(z.current)
+	lookaheads.Put(z.lookahead)
 }
 
 func last(data []byte, n int) []byte { return data[max(0, len(data)-n):] }
