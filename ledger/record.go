@@ -83,6 +83,8 @@ type Record struct {
 type Signer struct {
 	// Key is the key's ID, or a keyless identity's fingerprint.
 	Key string `json:"key,omitzero"`
+	// Fingerprint is the key's OpenSSH fingerprint, which is how people are shown it.
+	Fingerprint string `json:"fingerprint,omitzero"`
 	// ID and Owner are those of the policy's entry.
 	ID    string `json:"id,omitzero"`
 	Owner string `json:"owner,omitzero"`
@@ -195,6 +197,7 @@ func (r *Record) eachField(visit func(field, value string)) {
 		// A pass is not to the credit of a signature that did not count towards it.
 		if signer.Counted || r.Kind != KindVerify || r.Verdict != Pass {
 			ifSet(bySigner, signer.Key)
+			ifSet(bySigner, signer.Fingerprint)
 			ifSet(bySigner, signer.ID)
 			ifSet(bySigner, signer.Owner)
 		}

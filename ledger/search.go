@@ -19,7 +19,7 @@ type Filter struct {
 	Verdict string
 	// Digest is any of a record's digests.
 	Digest predicate.Digest
-	// Signer is the key, id or owner of any of a record's signers.
+	// Signer is the key, fingerprint, id or owner of any of a record's signers.
 	Signer  string
 	Subject string
 	// Newest gives the last record first.

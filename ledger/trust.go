@@ -177,12 +177,19 @@ func (tx *Tx) appendTrust(action string, p *policy.Policy, change trustChange) {
 	record := Record{Kind: KindTrust, Action: action, Subject: p.Name(), Digests: []predicate.Digest{p.Digest()}, Policy: tx.KeepPolicy(p)}
 	for _, s := range p.Signers() {
 		fingerprints := s.Fingerprints()
+		signer := Signer{Key: fingerprints[0], ID: s.ID, Owner: s.Owner}
 		switch {
 		case holdsAny(change.Newly.Revoked, fingerprints):
-			record.Signers = append(record.Signers, Signer{Key: fingerprints[0], ID: s.ID, Owner: s.Owner, Reason: policy.KeyRevoked})
+			signer.Reason = policy.KeyRevoked
 		case holdsAny(change.Newly.Suspended, fingerprints):
-			record.Signers = append(record.Signers, Signer{Key: fingerprints[0], ID: s.ID, Owner: s.Owner, Reason: policy.KeySuspended})
+			signer.Reason = policy.KeySuspended
+		default:
+			continue
 		}
+		if s.Kind != policy.KindIdentity {
+			signer.Fingerprint = s.PublicKey.Fingerprint()
+		}
+		record.Signers = append(record.Signers, signer)
 	}
 	detail, err := json.Marshal(change)
 	tx.fail(err)

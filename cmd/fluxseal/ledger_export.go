@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -41,7 +40,7 @@ func (f *checkpointFlags) add(cmd *cobra.Command) {
 }
 
 func (f *checkpointFlags) load(cmd *cobra.Command, a *app, l *ledger.Ledger) (older []*ledger.Checkpoint, cosigner keys.Signer, err error) {
-	if err := cmp.Or(refuseEmptyFlags(cmd, "key", "output"), refuseLedgerAsOutput(f.output, l.Name())); err != nil {
+	if err := cmp.Or(refuseEmptyFlags(cmd, "key", "output"), refuseLedgerAsOutput(f.output, l.Name()), checkReplaceable(f.output)); err != nil {
 		return nil, nil, err
 	}
 	if older, err = a.readCheckpoints(f.older); err == nil && f.key != "" {
@@ -58,8 +57,8 @@ func (a *app) ledgerCheckpointCommand() *cobra.Command {
 		Short: "Sign the present size and root of the log",
 		Long: `Sign the present size and root of the log, for 'ledger check --checkpoint' to hold it to later.
 
-Keep the checkpoint where those who can write the ledger cannot change it. A checkpoint of this
-ledger that is at the output already is replaced only if the log extends it.`,
+Keep the checkpoint where those who can write the ledger cannot change it. A checkpoint
+that is at the output already is replaced only if the log extends it.`,
 		Example: "  fluxseal ledger checkpoint -o /mnt/audit/latest.checkpoint",
 		Args:    cobra.NoArgs,
 	}
@@ -73,12 +72,14 @@ ledger that is at the output already is replaced only if the log extends it.`,
 			if present, err = tx.Checkpoint(); err != nil {
 				return err
 			}
-			if replaced := checkpointAt(cf.output); replaced != nil && replaced.Origin == present.Origin {
-				older = append(older, replaced)
-			}
 			for _, checkpoint := range older {
 				if _, err := tx.ProveExtends(checkpoint); err != nil {
 					return err
+				}
+			}
+			if replaced := checkpointAt(cf.output); replaced != nil {
+				if _, err := tx.ProveExtends(replaced); err != nil {
+					return fmt.Errorf("%s is not replaced: %w", cf.output, err)
 				}
 			}
 			return nil
@@ -111,10 +112,7 @@ ledger that is at the output already is replaced only if the log extends it.`,
 
 // checkpointAt returns the checkpoint in a file, or nil if it holds none.
 func checkpointAt(path string) *ledger.Checkpoint {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return nil
-	}
-	data, _ := files.Read(path, ledger.MaxCheckpoint)
+	data, _ := readRegular(path, ledger.MaxCheckpoint)
 	checkpoint, _ := ledger.ParseCheckpoint(data)
 	return checkpoint
 }
@@ -140,6 +138,9 @@ func (a *app) ledgerExportCommand() *cobra.Command {
 		}
 		if cf.output == stdinName {
 			_, err := l.Export(cmd.Context(), a.stdout, options)
+			return err
+		}
+		if err := checkReplaceable(cf.output, cf.older...); err != nil {
 			return err
 		}
 		file, err := files.Begin(cf.output, 0o600)

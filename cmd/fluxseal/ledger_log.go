@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,10 +20,7 @@ import (
 
 // filterFlags select records. A value that could match nothing is wrong usage, since an empty
 // answer would be taken to mean that nothing happened.
-type filterFlags struct {
-	filter  ledger.Filter
-	keyFile string
-}
+type filterFlags struct{ filter ledger.Filter }
 
 func (f *filterFlags) add(cmd *cobra.Command) {
 	option := func(name, usage string, set func(string) error) {
@@ -51,16 +49,14 @@ func (f *filterFlags) add(cmd *cobra.Command) {
 		return err
 	})
 	option("subject", "only records about this `NAME`", stringInto(&f.filter.Subject))
-	option("signer", "only records of this `SIGNER`: its id or owner in the policy, or its key's ID", stringInto(&f.filter.Signer))
-	option("signer-key", "only records of the public key in `FILE`", stringInto(&f.keyFile))
-	cmd.MarkFlagsMutuallyExclusive("signer", "signer-key")
+	option("signer", "only records of this `SIGNER`: its id or owner in the policy, its fingerprint, or its .pub or .pem file", stringInto(&f.filter.Signer))
 }
 
 func (f *filterFlags) load(cmd *cobra.Command, a *app) (ledger.Filter, error) {
-	if f.keyFile == "" {
+	if kind := filepath.Ext(f.filter.Signer); kind != ".pub" && kind != ".pem" {
 		return f.filter, nil
 	}
-	key, err := a.publicHalf(cmd.Context(), f.keyFile)
+	key, err := a.publicHalf(cmd.Context(), f.filter.Signer)
 	if err == nil {
 		f.filter.Signer = key.ID().String()
 	}
@@ -178,7 +174,7 @@ func (a *app) showRecord(r *ledger.Record, first bool) {
 	}
 	what, verdict, digest := string(r.Kind), cmp.Or(string(r.Verdict), "-"), "-"
 	if r.Action != "" && r.Action != what {
-		what += " " + r.Action
+		what += " " + strings.TrimPrefix(r.Action, what+"-")
 	}
 	if len(r.Digests) > 0 {
 		digest = r.Digests[0].Hex()[:12]
@@ -192,7 +188,7 @@ func (a *app) showRecord(r *ledger.Record, first bool) {
 	}
 	about = append(about, string(r.Reason))
 	for _, s := range r.Signers {
-		name := cmp.Or(s.ID, fmt.Sprintf("%.19s", s.Key))
+		name := cmp.Or(s.ID, s.Fingerprint, s.Key)
 		if s.Reason != "" {
 			about = append(about, fmt.Sprintf("%s (%s)", cmp.Or(name, "a signature"), s.Reason))
 		} else {
