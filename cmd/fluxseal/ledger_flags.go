@@ -123,6 +123,21 @@ func looksLikeConnectionString(location string) bool {
 	return false
 }
 
+// refuseStrayURL stops a database URL that is anywhere but after --ledger, where an error or a
+// record would quote it, password and all.
+func refuseStrayURL(args []string) error {
+	for i, arg := range args {
+		flag, value, joined := strings.Cut(arg, "=")
+		if !joined || !strings.HasPrefix(flag, "-") {
+			flag, value = args[max(i-1, 0)], arg
+		}
+		if postgres.IsURL(value) && flag != "--ledger" {
+			return reason.Misuse("a PostgreSQL URL is out of place on the command line").WithHint("give it as --ledger URL, or in FLUXSEAL_LEDGER")
+		}
+	}
+	return nil
+}
+
 func stateDir() (string, error) {
 	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
 		return dir, nil

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os/exec"
+
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/fluxseal/fluxseal/internal/testenv"
@@ -9,6 +11,7 @@ import (
 
 func init() {
 	scriptCommands["postgres"] = scriptPostgres
+	scriptCommands["namespaces"] = scriptNamespaces
 	scriptCommands["sql"] = scriptSQL
 }
 
@@ -17,6 +20,13 @@ func init() {
 func scriptPostgres(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Setenv(append(args, "FLUXSEAL_LEDGER")[0], testenv.Postgres(scriptTest(ts)))
 	ts.Setenv("DB_PASSWORD", testenv.PostgresPassword)
+}
+
+// scriptNamespaces is "namespaces": the rest of the script needs to mount file systems of its own.
+func scriptNamespaces(ts *testscript.TestScript, _ bool, _ []string) {
+	if exec.Command("unshare", "-rm", "true").Run() != nil {
+		testenv.Missing(scriptTest(ts), "user and mount namespaces")
+	}
 }
 
 // scriptSQL is "sql LEDGER STATEMENTS", with the tables named {log} and {state}.

@@ -134,10 +134,13 @@ func TestLedgerSurvivesKills(t *testing.T) {
 		d := newLedgerDesk(t, at)
 		var group sync.WaitGroup
 		var killed atomic.Int64
+		began := time.Now()
+		d.verify(t.Context(), times)
+		oneRun := time.Since(began)
 		for worker := range uint64(workers) {
 			group.Go(func() {
 				// The span follows how long a run takes, so that kills fall all over it on any machine.
-				random, span := rand.New(rand.NewPCG(5, worker)), 50*time.Millisecond
+				random, span := rand.New(rand.NewPCG(5, worker)), workers*oneRun
 				for killed.Load() < kills && !t.Failed() {
 					ctx, cancel := context.WithTimeout(t.Context(), time.Duration(random.Int64N(int64(span))))
 					status, output := d.verify(ctx, times)
@@ -155,7 +158,7 @@ func TestLedgerSurvivesKills(t *testing.T) {
 			})
 		}
 		group.Wait()
-		if d.audit(); len(d.acknowledged) == 0 {
+		if d.audit(); len(d.acknowledged) <= times {
 			t.Fatal("no process lived long enough to pass")
 		}
 	})
