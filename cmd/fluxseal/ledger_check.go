@@ -9,6 +9,7 @@ import (
 
 	"github.com/fluxseal/fluxseal/internal/text"
 	"github.com/fluxseal/fluxseal/ledger"
+	"github.com/fluxseal/fluxseal/program/admission"
 	"github.com/fluxseal/fluxseal/reason"
 )
 
@@ -146,5 +147,30 @@ func (c *ledgerCheck) checkLedger(cmd *cobra.Command, a *app, options ledger.Che
 		return nil, err
 	}
 	defer c.ledger.close()
-	return l.Check(cmd.Context(), options)
+	summary, err := l.Check(cmd.Context(), options)
+	if err != nil {
+		return nil, err
+	}
+	return summary, checkInvariants(cmd, a, l)
+}
+
+func checkInvariants(cmd *cobra.Command, a *app, l *ledger.Ledger) error {
+	const maxFindings = 20
+	var findings []reason.Finding
+	var broken, expired int
+	err := admission.Check(cmd.Context(), l, func(v admission.Violation) {
+		if !v.IsDamage() {
+			expired++
+		} else if broken++; broken <= maxFindings {
+			findings = append(findings, reason.Finding{Message: v.String()})
+		}
+	})
+	if broken > 0 {
+		return reason.Refuse(ledger.Tampered, "the state of programs breaks its invariants in %s", text.Count(broken, "place")).
+			WithFindings(findings...).WithHint("run no more steps on this ledger, and compare it with a backup")
+	}
+	if expired > 0 {
+		a.warn(reason.Finding{Message: text.Count(expired, "reservation") + " expired without being begun or released"})
+	}
+	return err
 }

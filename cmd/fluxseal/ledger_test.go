@@ -197,3 +197,20 @@ func TestLedgerThroughAPostgresRestart(t *testing.T) {
 	}
 	d.audit()
 }
+
+// The stray entry is written through the ledger, so the log vouches for it and only the invariants can object.
+func TestLedgerCheckIncludesProgramInvariants(t *testing.T) {
+	at := ledgertest.File(t)
+	err := at.Open(t, ledger.Options{}).Update(t.Context(), func(tx *ledger.Tx) error {
+		tx.Put("admission/operation acme stray ", []byte(`"nothing"`))
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var output bytes.Buffer
+	status := (&app{stdout: &output, stderr: &output}).run(t.Context(), []string{"fluxseal", "ledger", "check", "--ledger", string(at)})
+	if status != 1 || !strings.Contains(output.String(), "breaks its invariants") {
+		t.Fatalf("exit status %d: %s", status, &output)
+	}
+}
