@@ -24,6 +24,11 @@ func IsInput(path string) bool {
 	return path == LockName || suffixRank(path) >= 0 && !strings.Contains(path, "/")
 }
 
+// HoldsDocuments reports whether the file is one of FLUX documents, as opposed to contracts.
+func HoldsDocuments(path string) bool {
+	return IsInput(path) && path != LockName && !holdsContracts(path)
+}
+
 // loadOrder returns the names of the files that hold documents.
 func loadOrder(files map[string][]byte) []string {
 	var groups [len(suffixes)][]string

@@ -132,7 +132,7 @@ func (b *bundle) parse(ctx context.Context, files map[string][]byte) []*document
 	all := make([]*document, 0, len(names))
 	anyFlux := false
 	for i, name := range names {
-		anyFlux = anyFlux || !holdsContracts(name) && (loaded[i].failed || len(loaded[i].roots) > 0)
+		anyFlux = anyFlux || HoldsDocuments(name) && (loaded[i].failed || len(loaded[i].roots) > 0)
 		if loaded[i].failed && len(loaded[i].roots) == 0 {
 			b.noteUnreadable(files[name])
 		}

@@ -109,7 +109,7 @@ func (b *bundle) checkLockEntry(module *document, entry *yaml11.Node) {
 	case lockedVersion.Str() != version.Str():
 		b.fail(LockName, lockedVersion, fixRunLock, "%s is locked at version %s, but %s has version %s", id, lockedVersion, module.file, version)
 	case lockedDigest.Str() != digest.String():
-		b.fail(LockName, lockedDigest, "if the change is intended, "+fixRunLock,
-			"the Module %s has changed since it was locked: its content digest is now %s", id, digest)
+		b.fail(LockName, lockedDigest, "if the Module was meant to change, "+fixRunLock,
+			"the locked digest is not that of the Module %s, which is %s", id, digest)
 	}
 }

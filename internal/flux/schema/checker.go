@@ -87,11 +87,11 @@ func (c *checker) wrongType(n *yaml11.Node, want yaml11.Kind, wanted string) {
 	switch got := n.Kind(); {
 	case got == yaml11.Null:
 		found, fix = "empty", "give it a value, or remove it"
-	case want == yaml11.String && got < yaml11.String:
+	case want == yaml11.String && n.IsScalar():
 		found, fix = found+", which YAML reads as "+got.String(), fmt.Sprintf("put it in quotes: %q", n)
 	case got == yaml11.String && want == yaml11.Bool:
 		found, fix = "the text "+found, "write true or false, without quotes"
-	case got == yaml11.String && want < yaml11.String:
+	case got == yaml11.String && want == yaml11.Float:
 		found, fix = "the text "+found, "write it without quotes, like 12, 0.5 or 1.0e+3"
 	case want == yaml11.List:
 		fix = `write [a, b], or start each item with "- "`

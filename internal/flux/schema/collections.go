@@ -167,7 +167,7 @@ func when(cond condition, then ...rule) rule {
 		for _, check := range then {
 			check(c, n)
 		}
-		for i := before; i < len(c.errors) && cond.phrase != ""; i++ {
+		for i := before; i < len(c.errors); i++ {
 			c.errors[i].Message += " (as " + cond.phrase + ")"
 		}
 	}

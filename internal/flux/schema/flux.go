@@ -56,10 +56,7 @@ func (r fluxRelease) document() rule {
 		}))),
 	}, when(has("skills"), needs("agentPolicy")), func(c *checker, n *yaml11.Node) {
 		if spec := specs[n.Get("kind").Str()]; spec != nil {
-			key, value := n.Member("spec")
-			if key != nil {
-				c.enter(step{key: key}, value, spec)
-			}
+			member("spec", spec)(c, n)
 		}
 	})
 }
@@ -201,7 +198,7 @@ func versionedRef() rule {
 }
 
 func simpleValue(c *checker, n *yaml11.Node) {
-	if kind := n.Kind(); kind == yaml11.Null || kind == yaml11.List || kind == yaml11.Mapping {
+	if !n.IsScalar() {
 		c.wrongType(n, yaml11.String, "text, a number or a boolean")
 	}
 }

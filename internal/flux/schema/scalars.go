@@ -170,21 +170,23 @@ func timestamp(c *checker, n *yaml11.Node) {
 }
 
 // looseTimestamp is a time that FLUID leaves unchecked on most hosts: any text passes, with a
-// warning, unless it names a day that does not exist.
+// warning, unless it names a time that does not exist.
 func looseTimestamp(c *checker, n *yaml11.Node) {
 	switch _, ok := ParseInstant(n.Str()); {
 	case !c.expect(n, yaml11.String) || ok:
-	case namesNoDay(n.Text):
+	case namesNoTime(n.Text):
 		c.fail(n, fixTime, "cannot be %s", n)
 	default:
 		c.warn(n, fixTime, "is %s, which some validators refuse as a time", n)
 	}
 }
 
-// namesNoDay reports whether s starts like a date, but one that the calendar lacks.
-func namesNoDay(s string) bool {
+// namesNoTime reports whether s starts like a date, but names a day that the calendar lacks or a leap second.
+func namesNoTime(s string) bool {
 	day := s[:min(len(s), len(time.DateOnly))]
+	if len(day) < len(time.DateOnly) || day[4] != '-' || day[7] != '-' || strings.Trim(day[:4]+day[5:7]+day[8:], "0123456789") != "" {
+		return false
+	}
 	_, err := time.Parse(time.DateOnly, day)
-	return err != nil && len(day) == len(time.DateOnly) && day[4] == '-' && day[7] == '-' &&
-		strings.Trim(day[:4]+day[5:7]+day[8:], "0123456789") == ""
+	return err != nil || strings.HasPrefix(s[min(len(s), len("2006-01-02T15:04")):], ":60")
 }

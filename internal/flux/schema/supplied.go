@@ -74,7 +74,7 @@ func compile(name string, document any) (*jsonschema.Schema, error) {
 	compiler.AssertFormat()
 	compiler.RegisterFormat(format("email", isEmail))
 	compiler.RegisterFormat(format("uri", func(string) bool { return true }))
-	compiler.RegisterFormat(format("date-time", func(s string) bool { return !namesNoDay(s) }))
+	compiler.RegisterFormat(format("date-time", func(s string) bool { return !namesNoTime(s) }))
 	location := "supplied:///" + name
 	if err := compiler.AddResource(location, document); err != nil {
 		return nil, err

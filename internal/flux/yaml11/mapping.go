@@ -75,7 +75,7 @@ func (p *parser) members(written []Node) (pairs []Node, mergedHeight uint8) {
 				"the key %s is read as %s, not as text, so the document has no content digest", key, key.kind)
 		}
 		if first := set.add(key, value); first != nil {
-			p.note(&p.file.Errors, key.Line(), "keep one of them", "duplicate key %s: it repeats %s on line %d", key, first, first.line)
+			p.note(&p.file.Errors, key.Line(), "keep one of them", "duplicate key %s: the same key is on line %d", key, first.line)
 		}
 	}
 	// The first to be added wins: the mapping's own keys, then the later merge key, then the earlier item.

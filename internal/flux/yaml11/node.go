@@ -90,6 +90,9 @@ func (n *Node) Num() float64 {
 // IsNumber reports whether the value is an integer or a float.
 func (n *Node) IsNumber() bool { return n.Kind() == Int || n.Kind() == Float }
 
+// IsScalar reports whether the value is text, a number or a boolean.
+func (n *Node) IsScalar() bool { return n.Kind() == String || n.Kind() == Bool || n.IsNumber() }
+
 // IsWhole reports whether the value is a number with no fraction, such as 2 or 2.0.
 func (n *Node) IsWhole() bool { return n.IsNumber() && n.Number == math.Trunc(n.Number) }
 
