@@ -129,13 +129,12 @@ func (s *Signature) verifyKeyless(trust Trust, messages []*Message) (*Verified, 
 func (s *Signature) addWitnesses(trust Trust, verified *Verified) error {
 	logErr, timeErr := errors.New("it has no log entry"), errors.New("it has no timestamp")
 	if trust.Root != nil && s.bundle != nil {
-		material := s.bundle.GetVerificationMaterial()
-		if len(material.GetTlogEntries()) > 0 {
+		if len(s.bundle.GetVerificationMaterial().GetTlogEntries()) > 0 {
 			var times []time.Time
 			times, logErr = guarded(UnprovenSignature, func() ([]time.Time, error) { return s.logTimes(trust.Root, verified.Key) })
 			verified.Times, verified.Logged = times, logErr == nil
 		}
-		if len(material.GetTimestampVerificationData().GetRfc3161Timestamps()) > 0 {
+		if s.isTimestamped() {
 			var stamps []*root.Timestamp
 			stamps, timeErr = guarded(UnprovenSignature, func() ([]*root.Timestamp, error) {
 				return verify.VerifySignedTimestampWithThreshold(s.bundle, trust.Root.material, 1)

@@ -86,6 +86,8 @@ type Claims struct {
 	Statement []byte
 	// Digest is the SHA-256 that a bundle states for a plain message.
 	Digest predicate.Digest
+	// Timestamped reports whether a bundle carries an RFC 3161 timestamp.
+	Timestamped bool
 }
 
 // Unverified returns the signature's claims, for messages and for choosing whom to verify against.
@@ -105,7 +107,12 @@ func (s *Signature) Unverified() (claims Claims) {
 	if s.digestHash == crypto.SHA256 {
 		claims.Digest = predicate.Digest(s.digest)
 	}
+	claims.Timestamped = s.isTimestamped()
 	return claims
+}
+
+func (s *Signature) isTimestamped() bool {
+	return s.bundle != nil && len(s.bundle.GetVerificationMaterial().GetTimestampVerificationData().GetRfc3161Timestamps()) > 0
 }
 
 // needs lists what a Message must keep for s.

@@ -67,14 +67,18 @@ func (s Signature) cosignStep(bundle *verifier.Bundle, signed string, paths Stoc
 			signed = `--digestAlg sha256 --digest "$(openssl dgst -sha256 -r < ` + signed + ` | cut -c1-64)"`
 		}
 	}
-	if s.Identity != nil {
+	switch {
+	case s.Identity != nil:
 		words = append(words, "--new-bundle-format", "--trusted-root", pathWord(cmp.Or(paths.TrustedRoot, "trusted_root.json")),
 			"--certificate-identity", text.ShellWord(s.Identity.Subject), "--certificate-oidc-issuer", text.ShellWord(s.Identity.Issuer))
-	} else {
-		words = append(words, "--key", pathWord(paths.PublicKey), "--insecure-ignore-tlog")
-	}
-	if s.Identity == nil && s.Format == keys.Sigstore {
+		if s.claims.Timestamped {
+			words = append(words, "--use-signed-timestamps") // The second version of the log gives no time.
+		}
+	case s.Format == keys.Sigstore:
 		words = append([]string{"echo", text.ShellWord(emptyTrustedRoot), "|"}, append(words, "--trusted-root", "/dev/stdin")...)
+		fallthrough
+	default:
+		words = append(words, "--key", pathWord(paths.PublicKey), "--insecure-ignore-tlog")
 	}
 	if s.hash > crypto.SHA256 {
 		words = append(words, "--signature-digest-algorithm", hashWord(s.hash))
