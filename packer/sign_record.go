@@ -57,10 +57,10 @@ func (s signing) record(ctx context.Context, signatures []Signature, outcome err
 	record := ledger.Record{Kind: ledger.KindSign, Action: s.action, Subject: s.subject, Digests: s.digests}
 	record.SetOutcome(outcome)
 	for _, signer := range s.signers {
-		entry := ledger.Signer{Key: signer.Public().ID().String(), Counted: outcome == nil}
+		entry := ledger.Signer{Key: signer.Public().ID().String(), Fingerprint: signer.Public().Fingerprint(), Counted: outcome == nil}
 		for _, signature := range signatures {
 			if identity := signature.Identity; identity != nil && signature.Key == signer.Public() {
-				entry.Key, entry.ID = policy.IdentityFingerprint(identity.Issuer, identity.Subject), identity.Subject
+				entry = ledger.Signer{Key: policy.IdentityFingerprint(identity.Issuer, identity.Subject), ID: identity.Subject, Counted: true}
 			}
 		}
 		if !slices.Contains(record.Signers, entry) {
