@@ -133,6 +133,9 @@ func (a *app) signerCommand(verb, short string, tellsLedger bool, change func(d 
 		Example: "  fluxseal policy " + verb + " policy.yaml --id release-2027",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := refuseEmptyFlags(cmd, "at", "key"); err != nil {
+				return err
+			}
 			if id == "" && !cmd.Flags().Changed("key") {
 				return reason.Misuse("name the signer to %s", verb).WithHint("give --id ID; 'fluxseal policy check' lists the ids")
 			}
