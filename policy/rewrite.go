@@ -92,11 +92,8 @@ func (d *document) rewrite() (*Policy, error) {
 }
 
 func (d *document) marshalYAML() ([]byte, error) {
-	var original yaml.Node
-	if err := yaml.Unmarshal(d.source, &original); err != nil {
-		return nil, err
-	}
-	keepBlankLines(d.root(), strings.Split(string(d.source), "\n"))
+	lines := strings.Split(string(d.source), "\n")
+	keepBlankLines(d.root(), lines)
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
@@ -112,19 +109,33 @@ func (d *document) marshalYAML() ([]byte, error) {
 			}
 		}
 		data = append(data, line...)
-		for i, r := range line {
-			if r == '#' {
-				written[strings.TrimSpace(line[i:])] = true
-			}
-		}
+		written[commentOf(line)] = true
 	}
-	// A comment whose member is gone, or for which the encoder has no place, moves to the end.
-	for _, comment := range comments(&original) {
-		if !written[comment] {
+	// A comment whose member is gone, or for which the tree has no place, moves to the end.
+	for _, line := range lines {
+		if comment := commentOf(line); comment != "" && !written[comment] {
 			data = append(data, comment+"\n"...)
 		}
 	}
 	return data, nil
+}
+
+// commentOf returns the comment that ends a line, or "".
+func commentOf(line string) string {
+	var quote byte
+	for i := range len(line) {
+		startsWord := i == 0 || strings.IndexByte(" \t[{,", line[i-1]) >= 0
+		switch c := line[i]; {
+		case c == quote:
+			quote = 0
+		case quote != 0 || !startsWord:
+		case c == '"' || c == '\'':
+			quote = c
+		case c == '#':
+			return strings.TrimSpace(line[i:])
+		}
+	}
+	return ""
 }
 
 // keepBlankLines marks the members and items that a blank line set apart, which the tree does not record.
@@ -143,19 +154,6 @@ func keepBlankLines(n *yaml.Node, lines []string) {
 		}
 		keepBlankLines(child, lines)
 	}
-}
-
-func comments(n *yaml.Node) []string {
-	var all []string
-	for line := range strings.Lines(n.HeadComment + "\n" + n.LineComment + "\n" + n.FootComment) {
-		if line = strings.TrimSpace(line); line != "" {
-			all = append(all, line)
-		}
-	}
-	for _, child := range n.Content {
-		all = append(all, comments(child)...)
-	}
-	return all
 }
 
 func (d *document) marshalJSON() ([]byte, error) {

@@ -26,7 +26,7 @@ func calledAsKMSPlugin(argv []string) bool {
 	return strings.TrimSuffix(strings.ToLower(filepath.Base(argv[0])), ".exe") == kmsProgram
 }
 
-// kmsPlugin answers one call of a Sigstore client. The client shows an error only if it is in the reply.
+// kmsPlugin answers one call of a Sigstore client.
 func (a *app) kmsPlugin(ctx context.Context, args []string) error {
 	if len(args) != 2 {
 		return reason.Misuse("%s is run by cosign, not by hand", kmsProgram).WithHint("give cosign --key %sKEY-ID, and set FLUXSEAL_POLICY", kmsScheme)
@@ -34,6 +34,9 @@ func (a *app) kmsPlugin(ctx context.Context, args []string) error {
 	var reply common.PluginResp
 	failure := reason.Of(a.answerKMS(ctx, args[0], args[1], &reply))
 	if failure != nil {
+		if reply.VerifySignature != nil {
+			a.printError(failure) // For an attestation, cosign drops the reply's text.
+		}
 		message := "fluxseal: " + failure.Message
 		for _, finding := range failure.Findings {
 			message += "; " + finding.String()

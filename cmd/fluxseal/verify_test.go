@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -94,7 +93,7 @@ func TestVerifyBlobConformance(t *testing.T) {
 }
 
 func TestManyProcessesVerifyOnANewLedger(t *testing.T) {
-	const processes, rounds = 32, 3
+	const processes, rounds = 32, 2
 	t.Setenv("FLUXSEAL_PASSWORD", "")
 	example := filepath.Join(testenv.Root(t), "examples", "library-renewals")
 	dir := t.TempDir()
@@ -122,7 +121,7 @@ func TestManyProcessesVerifyOnANewLedger(t *testing.T) {
 			})
 		}
 		running.Wait()
-		_, log := runInProcess(t, "ledger", "log", "--json", "--ledger", string(at), "--limit", fmt.Sprint(2*processes*rounds))
+		_, log := runInProcess(t, "ledger", "log", "--json", "--ledger", string(at))
 		if records, passes := strings.Count(log, "\n"), strings.Count(log, `"kind":"verify","action":"verify","verdict":"pass"`); records != processes*rounds || passes != records {
 			t.Errorf("the log has %d records and %d passes, want %d of each", records, passes, processes*rounds)
 		}

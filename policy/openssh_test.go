@@ -1,0 +1,143 @@
+package policy_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/fluxseal/fluxseal/policy"
+	"github.com/fluxseal/fluxseal/reason"
+)
+
+func importSigners(t testing.TB, data []byte, owner string) (*policy.Policy, error) {
+	signers, err := policy.ParseAllowedSigners("allowed", data)
+	if err != nil {
+		return nil, err
+	}
+	return parse(t, header).Edit(func(d *policy.Draft) error {
+		_, err := d.Import(signers, owner, nil)
+		return err
+	})
+}
+
+var importable = []struct {
+	lines           string
+	allows, forbids []string // as principal/namespace
+}{
+	{"a,b $A comment", []string{"a/flux", "b/git"}, []string{"c/git"}},
+	{"a $A\r\n# c\r\nb $A\r\n", []string{"a/flux", "b/flux"}, nil},
+	{`a namespaces="git" $A`, []string{"a/git"}, []string{"a/flux", "a/file"}},
+	{`a NAMESPACES="flux" $A`, []string{"a/flux"}, []string{"a/git"}},
+	{`a namespaces="f*,!flux" $A`, []string{"a/file"}, []string{"a/flux", "a/git"}},
+	{`a namespaces="*,!git" $A`, []string{"a/flux", "a/file"}, []string{"a/git"}},
+	{`"a b" valid-after="20200101Z",valid-before="203001011200Z" $A`, []string{"a b/flux"}, []string{"a/flux"}},
+	{`*@x,!root@x cert-authority $A`, []string{"a@x/flux"}, []string{"root@x/flux", "a@y/flux"}},
+}
+
+func TestImportTrustsWhatTheFileDoes(t *testing.T) {
+	for _, test := range importable {
+		p, err := importSigners(t, expand(test.lines), "")
+		if err != nil {
+			t.Fatal(test.lines, err)
+		}
+		s := p.Signers()[0]
+		for _, probe := range slices.Concat(test.allows, test.forbids) {
+			principal, namespace, _ := strings.Cut(probe, "/")
+			if got := s.Allows(principal) && s.HasRole(policy.RoleFor(namespace)) && s.AllowsNamespace(namespace); got != slices.Contains(test.allows, probe) {
+				t.Errorf("%s: %s is allowed: %v", test.lines, probe, got)
+			}
+		}
+	}
+}
+
+func TestImportRefusesWhatItCannotState(t *testing.T) {
+	for lines, want := range map[string]string{
+		"$A":                                 "is not",
+		`a no-touch-required $A`:             "is not one of",
+		`a namespaces=git $A`:                "double quotes",
+		`a namespaces="" $A`:                 "double quotes",
+		`a valid-before="20300101" $A`:       "write it in UTC",
+		`a valid-before="20301301Z" $A`:      "not a time",
+		`a namespaces="a",namespaces="b" $A`: "twice",
+		"a $A\na namespaces=\"git\" $A":      "allowed:2: an earlier line",
+		"*@x $A":                             "who holds",
+		"a $A\nb $B\na,b $C":                 "one owner",
+	} {
+		if _, err := importSigners(t, expand(lines), ""); !reason.Is(err, policy.NotRepresentable) || !strings.Contains(fmt.Sprint(err, reason.Of(err).Findings), want) {
+			t.Errorf("%s: got %#v, want %q", lines, reason.Of(err), want)
+		}
+	}
+}
+
+func TestImportMakesOnePersonOneOwner(t *testing.T) {
+	p, err := importSigners(t, expand("work,home $A\nhome $B\nwork $C"), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, s := range p.Keys() {
+		if s.Owner != "work" {
+			t.Errorf("%s belongs to %q", s, s.Owner)
+		}
+	}
+}
+
+func TestExportRefusesAnIDThatWouldBeAPattern(t *testing.T) {
+	if _, err := parse(t, header+"keys: [{id: '*', public_key: $A}]").AllowedSigners(); !reason.Is(err, policy.NotRepresentable) {
+		t.Error(err)
+	}
+}
+
+// FuzzAllowedSigners wants what is imported and exported to stay the same when that is done again.
+func FuzzAllowedSigners(f *testing.F) {
+	for _, test := range importable {
+		f.Add(expand(test.lines))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		p, err := importSigners(t, data, "owner")
+		if err != nil {
+			return
+		}
+		first, err := p.AllowedSigners()
+		if err != nil {
+			return
+		}
+		if p, err = importSigners(t, first.Data, "owner"); err != nil {
+			t.Fatalf("%s: %v", first.Data, err)
+		}
+		if second, _ := p.AllowedSigners(); string(second.Data) != string(first.Data) {
+			t.Errorf("%s became %s", first.Data, second.Data)
+		}
+	})
+}
+
+// FuzzRevocations wants every key that is imported to be in the exported list.
+func FuzzRevocations(f *testing.F) {
+	f.Add(expand("$A\n# c\n" + key("b").Fingerprint()))
+	f.Add(parse(f, header+"revoked_keys: [$A, $B]").KRL().Data)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		list, err := policy.ParseRevocations("list", data)
+		if err != nil {
+			return
+		}
+		p, err := parse(t, header).Edit(func(d *policy.Draft) error { return d.RevokeKeys(list...) })
+		if err != nil {
+			t.Fatal(err)
+		}
+		exported, err := policy.ParseRevocations("krl", p.KRL().Data)
+		for _, r := range list {
+			if err != nil || !slices.ContainsFunc(exported, func(e policy.Revocation) bool { return slices.Contains(r.Fingerprints(), e.Fingerprint) }) {
+				t.Errorf("%s was lost: %v", r, err)
+			}
+		}
+	})
+}
+
+func TestTruncatedKRLIsRefused(t *testing.T) {
+	empty, whole := parse(t, header).KRL().Data, parse(t, header+"revoked_keys: [$A, $B]").KRL().Data
+	for size := 1; size < len(whole); size++ {
+		if _, err := policy.ParseRevocations("krl", whole[:size]); err == nil && size != len(empty) {
+			t.Errorf("%d of %d bytes were accepted", size, len(whole))
+		}
+	}
+}
