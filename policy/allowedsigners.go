@@ -16,7 +16,11 @@ import (
 	"github.com/fluxseal/fluxseal/reason"
 )
 
-const sshTimeLayout = "20060102150405"
+const (
+	sshTimeLayout = "20060102150405"
+	// maxFaults is how many faulty lines of one file are listed.
+	maxFaults = 50
+)
 
 // ParseAllowedSigners reads an OpenSSH allowed_signers file into entries that trust no more than it
 // does. Their ids and owners are left for [Draft.Import] to choose. Where ssh-keygen would skip a line,

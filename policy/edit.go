@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/fluxseal/fluxseal/internal/closedyaml"
 	"github.com/fluxseal/fluxseal/internal/text"
 	"github.com/fluxseal/fluxseal/keys"
 	"github.com/fluxseal/fluxseal/reason"
@@ -53,8 +54,8 @@ func newPolicy(name, template string) (*Policy, error) {
 	}
 	id := make([]byte, 8)
 	rand.Read(id)
-	set(d.root(), "name", textNode(name))
-	set(d.root(), "id", textNode(hex.EncodeToString(id)))
+	set(d.Root(), "name", textNode(name))
+	set(d.Root(), "id", textNode(hex.EncodeToString(id)))
 	return d.rewrite()
 }
 
@@ -76,8 +77,8 @@ func (p *Policy) Edit(change func(*Draft) error) (*Policy, error) {
 	}
 	d := &Draft{base: p, doc: doc, entries: map[string]*yaml.Node{}}
 	for _, kind := range kinds() {
-		for _, item := range doc.items(object{doc.root()}.get(listName(kind))) {
-			d.entries[object{item.Node}.get("id").Value] = item.Node
+		for _, item := range doc.Items(memberOf(doc.Root(), listName(kind))) {
+			d.entries[memberOf(item.Node, "id").Value] = item.Node
 		}
 	}
 	if err := change(d); err != nil {
@@ -86,7 +87,7 @@ func (p *Policy) Edit(change func(*Draft) error) (*Policy, error) {
 	if !d.changed {
 		return p, nil
 	}
-	set(doc.root(), "serial", numberNode(p.serial+1))
+	set(doc.Root(), "serial", numberNode(p.serial+1))
 	return doc.rewrite()
 }
 
@@ -119,7 +120,7 @@ func (d *Draft) Add(s Signer) error {
 	set(entry, "status", textNode(string(cmp.Or(s.Status, Active))))
 	set(entry, "not_before", timeNode(s.NotBefore))
 	set(entry, "not_after", timeNode(s.NotAfter))
-	appendItem(d.doc.root(), listName(s.Kind), entry)
+	appendItem(d.doc.Root(), listName(s.Kind), entry)
 	d.entries[s.ID], d.changed = entry, true
 	return nil
 }
@@ -138,7 +139,7 @@ func (d *Draft) SetTrustedRoot(data []byte) error {
 		return reason.Refuse(keys.InvalidTrustedRoot, "invalid trusted root: %w", err)
 	}
 	if root := strings.TrimSpace(string(value)) + "\n"; root != string(d.base.rootJSON) {
-		set(d.doc.root(), "trusted_root", textNode(root))
+		set(d.doc.Root(), "trusted_root", textNode(root))
 		d.changed = true
 	}
 	return nil
@@ -152,10 +153,10 @@ func (d *Draft) Require(rule Rule) {
 		if !differs {
 			return
 		}
-		bundles := object{d.doc.root()}.get("bundles").Node
+		bundles := memberOf(d.doc.Root(), "bundles").Node
 		if bundles == nil {
 			bundles = &yaml.Node{Kind: yaml.MappingNode}
-			set(d.doc.root(), "bundles", bundles)
+			set(d.doc.Root(), "bundles", bundles)
 		}
 		set(bundles, name, value)
 		d.changed = true
@@ -175,7 +176,7 @@ func (d *Draft) Retire(id string, at time.Time) error {
 	if at.IsZero() {
 		return reason.Misuse("retiring %q needs a time", id)
 	}
-	if end := d.doc.time(object{entry}.get("not_after")); end.IsZero() || at.Before(end) {
+	if end := d.doc.time(memberOf(entry, "not_after")); end.IsZero() || at.Before(end) {
 		set(entry, "not_after", timeNode(at))
 		d.changed = true
 	}
@@ -196,7 +197,7 @@ func (d *Draft) setStatus(id string, status Status) error {
 	if entry == nil {
 		return d.base.errNoSuchSigner(id)
 	}
-	written := choice(d.doc, object{entry}.get("status"), Active, Suspended, Revoked)
+	written := closedyaml.Choice(d.doc.Document, memberOf(entry, "status"), Active, Suspended, Revoked)
 	if s, _ := d.base.Signer(id); status != Revoked && (written == Revoked || s.Status == Revoked) {
 		return reason.Refuse(KeyRevoked, "%q is revoked, which is final", id).WithHint("add a new key with 'fluxseal policy add'")
 	}
@@ -223,7 +224,7 @@ func (d *Draft) RevokeKeys(list ...Revocation) error {
 				return err
 			}
 		} else if !d.base.revoked[name] && !done[name] {
-			appendItem(d.doc.root(), "revoked_keys", textNode(r.String()))
+			appendItem(d.doc.Root(), "revoked_keys", textNode(r.String()))
 			done[name], d.changed = true, true
 		}
 	}

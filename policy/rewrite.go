@@ -58,7 +58,7 @@ func set(mapping *yaml.Node, name string, value *yaml.Node) {
 }
 
 func appendItem(mapping *yaml.Node, name string, item *yaml.Node) {
-	list := object{mapping}.get(name).Node
+	list := memberOf(mapping, name).Node
 	if list == nil || len(list.Content) == 0 {
 		list = &yaml.Node{Kind: yaml.SequenceNode}
 		set(mapping, name, list)
@@ -73,14 +73,14 @@ func appendItem(mapping *yaml.Node, name string, item *yaml.Node) {
 // rewrite turns the edited tree back into a file, and reads that as any verifier would.
 func (d *document) rewrite() (*Policy, error) {
 	marshal := d.marshalYAML
-	if jsontext.Value(d.source).IsValid() {
+	if jsontext.Value(d.Source).IsValid() {
 		marshal = d.marshalJSON
 	}
 	data, err := marshal()
 	if err != nil {
 		return nil, reason.Refuse(Invalid, "the edited policy cannot be written: %w", err)
 	}
-	if d.crlf {
+	if d.CRLF {
 		data = bytes.ReplaceAll(data, []byte("\n"), []byte("\r\n"))
 	}
 	p, err := Parse(data)
@@ -92,12 +92,12 @@ func (d *document) rewrite() (*Policy, error) {
 }
 
 func (d *document) marshalYAML() ([]byte, error) {
-	lines := strings.Split(string(d.source), "\n")
-	keepBlankLines(d.root(), lines)
+	lines := strings.Split(string(d.Source), "\n")
+	keepBlankLines(d.Root(), lines)
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
-	if err := encoder.Encode(d.tree); err != nil {
+	if err := encoder.Encode(d.Tree); err != nil {
 		return nil, err
 	}
 	var data []byte
@@ -158,7 +158,7 @@ func keepBlankLines(n *yaml.Node, lines []string) {
 
 func (d *document) marshalJSON() ([]byte, error) {
 	var out bytes.Buffer
-	err := writeJSON(jsontext.NewEncoder(&out, jsontext.WithIndent("  ")), d.root())
+	err := writeJSON(jsontext.NewEncoder(&out, jsontext.WithIndent("  ")), d.Root())
 	return out.Bytes(), err
 }
 

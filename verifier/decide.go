@@ -149,7 +149,7 @@ func recordable(signatures []Signature) []Signature {
 }
 
 func (c *claim) ledgerSigner(s Signature) ledger.Signer {
-	signer := ledger.Signer{Key: c.verified.Key.ID().String(), ID: s.KeyID, Owner: s.Owner, Counted: s.Counted, Reason: s.Reason}
+	signer := ledger.Signer{Key: c.verified.Key.ID().String(), Fingerprint: s.Fingerprint, ID: s.KeyID, Owner: s.Owner, Counted: s.Counted, Reason: s.Reason}
 	if s.Identity != nil {
 		signer.Key = policy.IdentityFingerprint(s.Identity.Issuer, s.Identity.Subject)
 	}

@@ -92,7 +92,7 @@ func inOrder(ctx context.Context, paths []string, read ReadOptions, verify func(
 		defer cancel()
 		var queue []chan outcome
 		window := min(4*runtime.GOMAXPROCS(0), 32)
-		for len(paths) > 0 || len(queue) > 0 {
+		for paths := paths; len(paths) > 0 || len(queue) > 0; {
 			for ; len(paths) > 0 && len(queue) < window; paths = paths[1:] {
 				path, done := paths[0], make(chan outcome, 1)
 				queue = append(queue, done)
@@ -112,8 +112,16 @@ func inOrder(ctx context.Context, paths []string, read ReadOptions, verify func(
 // FindSignatures reads what may be signatures from beside an archive: the files whose names start
 // with the archive's own or the bundle's and a dot, or with "flux-manifest". One that turns out to be
 // something else is ignored by [Verifier.Archive], unless its name says that it is a signature. One
-// that cannot be read has no Data.
+// that cannot be read has no Data. If bundleName is empty, it is read from the archive.
 func FindSignatures(archivePath, bundleName string) ([]SignatureFile, error) {
+	if info, err := os.Stat(archivePath); bundleName == "" && err == nil && info.Mode().IsRegular() {
+		f, err := os.Open(archivePath)
+		if err != nil {
+			return nil, err
+		}
+		defer f.Close()
+		bundleName = topFolder(f)
+	}
 	return new(folders).signatures(archivePath, bundleName)
 }
 

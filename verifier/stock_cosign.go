@@ -53,7 +53,7 @@ func (v *Verifier) PublicKey(ctx context.Context, keyID string) (keys.PublicKey,
 // needs any other signer, or a profile that the message does not state.
 func (v *Verifier) CheckMessage(ctx context.Context, keyID string, m PluginMessage, signature []byte) (Tally, error) {
 	c := v.claimFor(keyID)
-	h := &hearing{claims: []*claim{c}, accept: v.acceptAlone}
+	h := &hearing{accept: v.acceptAlone}
 	parsed, malformed := keys.ParseSignatures(keyID, base64.StdEncoding.AppendEncode(nil, signature))
 	seen, err := m.read(ctx, keys.NewMessage(parsed...))
 	if c.err = cmp.Or(c.err, malformed, err); c.err == nil {
@@ -65,9 +65,9 @@ func (v *Verifier) CheckMessage(ctx context.Context, keyID string, m PluginMessa
 			h.evidence = seen.data
 		}
 	} else {
-		c.verified = nil // Nothing shows that this key had a part in it.
+		c = &claim{report: Signature{File: keyID, Format: keys.Raw}, err: c.err} // Nothing shows that the key had a part in it.
 	}
-	h.record = seen.record(keyID)
+	h.record, h.claims = seen.record(keyID), []*claim{c}
 	return v.decide(ctx, h)
 }
 

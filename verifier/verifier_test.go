@@ -8,6 +8,7 @@ import (
 	"crypto/elliptic"
 	"crypto/sha256"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -175,7 +176,10 @@ func TestEverySignerMustCoverAnExpectedName(t *testing.T) {
 
 func TestMinProfile(t *testing.T) {
 	source := t.TempDir()
-	if err := cmp.Or(os.CopyFS(source, os.DirFS(filepath.Join(testenv.Root(t), "examples", "library-renewals"))), os.Remove(filepath.Join(source, "playback.flux.yml"))); err != nil {
+	example := os.DirFS(filepath.Join(testenv.Root(t), "examples", "library-renewals"))
+	unscored := bytes.Replace(must(fs.ReadFile(example, "simulation.flux.yml")), []byte("minCredibility"), []byte("# minCredibility"), 1)
+	if err := cmp.Or(os.CopyFS(source, example), os.Remove(filepath.Join(source, "playback.flux.yml")),
+		os.WriteFile(filepath.Join(source, "simulation.flux.yml"), unscored, 0o644)); err != nil {
 		t.Fatal(err)
 	}
 	packed := must(packer.Pack(t.Context(), source, t.TempDir(), packer.Options{Name: "b"}))

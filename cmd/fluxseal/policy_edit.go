@@ -46,7 +46,7 @@ func (a *app) editPolicy(ctx context.Context, edit *policyEdit, change func(*pol
 	a.warn(summary.Warnings...)
 	if edit.ledger != nil {
 		if summary.Ledger, err = a.tellLedger(ctx, edit.ledger, p); err != nil {
-			err = fmt.Errorf("%s now holds the change, but the ledger does not, so run this again: %w", edit.path, err)
+			err = fmt.Errorf("%s now holds the change, but the ledger does not: %w", edit.path, err)
 		}
 	}
 	return report(a, summary, err, func() {
