@@ -7,16 +7,17 @@ import (
 	"time"
 )
 
-// maxCached bounds the bytes of state that are remembered between reads.
-const maxCached = 8 << 20
+// What is remembered between reads: bytes of state, and rows of hashes.
+const (
+	maxCached       = 8 << 20
+	maxCachedHashes = 2048
+)
 
 // A snapshot is what is known of the ledger at one size.
 type snapshot struct {
 	size int64
-	// last is the Hashes of the last row.
-	last []byte
-	// tree is nil until a record is appended.
-	tree *frontier
+	// hashes holds the Hashes of the last row, and of others that were used lately.
+	hashes map[int64][]byte
 	// cache holds stored values; nil is a key known to be absent.
 	cache  map[string][]byte
 	cached int
@@ -37,8 +38,6 @@ type batch struct {
 
 	rows   []Row
 	writes map[string][]byte
-	// hashes caches the Hashes of rows, which neighbouring proofs share.
-	hashes map[int64][]byte
 
 	// err is the first failure of the session, which dooms every update in it.
 	err  error
@@ -46,8 +45,8 @@ type batch struct {
 }
 
 func newBatch(session Session, head Head, known *snapshot) *batch {
-	if known == nil || known.size != head.Size || !bytes.Equal(known.last, head.Hashes) {
-		known = &snapshot{size: head.Size, last: head.Hashes, cache: map[string][]byte{}}
+	if known == nil || known.size != head.Size || !bytes.Equal(known.hashes[head.Size-1], head.Hashes) {
+		known = &snapshot{size: head.Size, hashes: map[int64][]byte{head.Size - 1: head.Hashes}, cache: map[string][]byte{}}
 	}
 	return &batch{
 		snapshot: known, session: session, head: head, began: time.Now(),
@@ -155,16 +154,11 @@ func span(from, to int64) []int64 {
 }
 
 // append adds encoded records to the tree, and indexes each segment that they fill.
-func (b *batch) append(rows []Row) (err error) {
-	if b.tree == nil {
-		if b.tree, err = b.readFrontier(); err != nil {
+func (b *batch) append(rows []Row) error {
+	for _, row := range rows {
+		if err := b.grow(row); err != nil {
 			return err
 		}
-	}
-	for _, row := range rows {
-		row.Hashes = b.tree.append(row.Record)
-		b.rows = append(b.rows, row)
-		b.size, b.last = b.size+1, row.Hashes
 		if b.size%segmentSize == 0 {
 			if err := b.indexSegment(b.size/segmentSize - 1); err != nil {
 				return err

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 )
 
-// A frontier is the right edge of the tree: all that appending needs.
+// A frontier is the right edge of a tree that is rebuilt from its leaves alone.
 type frontier struct {
 	size int64
 	// peaks holds the root of each complete subtree, the largest first.
@@ -37,15 +37,19 @@ func (f *frontier) root() tlog.Hash {
 	return hash
 }
 
-func (b *batch) readFrontier() (*frontier, error) {
-	var indexes []int64
-	for level := bits.Len64(uint64(b.size)) - 1; level >= 0; level-- {
-		if count := b.size >> level; count&1 == 1 {
-			indexes = append(indexes, tlog.StoredHashIndex(level, count-1))
-		}
+// grow adds a row to the tree. Most rows need no stored hash but the last row's.
+func (b *batch) grow(row Row) error {
+	hashes, err := tlog.StoredHashes(row.Seq, row.Record, b)
+	if err != nil {
+		return err
 	}
-	peaks, err := b.ReadHashes(indexes)
-	return &frontier{b.size, peaks}, err
+	row.Hashes = make([]byte, 0, len(hashes)*tlog.HashSize)
+	for _, hash := range hashes {
+		row.Hashes = append(row.Hashes, hash[:]...)
+	}
+	b.rows = append(b.rows, row)
+	b.size, b.hashes[row.Seq] = b.size+1, row.Hashes
+	return nil
 }
 
 // ReadHashes implements [tlog.HashReader]. A subtree's hash is in the row of its last record.
@@ -55,11 +59,12 @@ func (b *batch) ReadHashes(indexes []int64) ([]tlog.Hash, error) {
 		level, n := tlog.SplitStoredHashIndex(index)
 		levels[i], seqs[i] = level, (n+1)<<level-1
 	}
-	if b.hashes == nil || len(b.hashes) > maxPage {
-		b.hashes = map[int64][]byte{}
+	if len(b.hashes) > maxCachedHashes {
+		b.hashes = map[int64][]byte{b.size - 1: b.hashes[b.size-1]}
 	}
-	unread := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(seqs))), func(seq int64) bool { return b.hashes[seq] != nil })
-	rows, err := b.readRows(unread)
+	unread := slices.DeleteFunc(slices.Clone(seqs), func(seq int64) bool { return b.hashes[seq] != nil })
+	slices.Sort(unread)
+	rows, err := b.readRows(slices.Compact(unread))
 	if err != nil {
 		return nil, err
 	}

@@ -44,6 +44,10 @@ func (a *app) run(ctx context.Context, argv []string) int {
 	case calledAsSSHKeygen(argv):
 		return a.finish(a.sshKeygen(ctx, argv[1:]))
 	}
+	if err := refuseStrayURL(argv[1:]); err != nil {
+		a.json = slices.Contains(argv, "--json")
+		return a.finish(err)
+	}
 	root := a.rootCommand()
 	root.SetArgs(argv[1:])
 	started := false
