@@ -68,7 +68,6 @@ func TestCheckCatchesEachEdit(t *testing.T) {
 		{"hashes edited", `UPDATE {log} SET hashes = substr(hashes, 1, 32) WHERE seq = 7`, ledger.Tampered},
 		{"record hidden from searches", `UPDATE {log} SET terms = substr(terms, 1, 8) WHERE seq = 4098`, ledger.Tampered},
 		{"tail cut off", `DELETE FROM {log} WHERE seq > 4097`, ledger.CheckpointMismatch},
-		{"emptied", `DELETE FROM {log}; DELETE FROM {state}`, ledger.CheckpointMismatch},
 		{"index edited", `UPDATE {state} SET value = <> WHERE key = <index/00000000/07>`, ledger.Tampered},
 		{"state set back", `UPDATE {state} SET value = <2> WHERE key = <state/budget>`, ledger.Tampered},
 		{"state deleted", `DELETE FROM {state} WHERE key = <state/budget>`, ledger.Tampered},
@@ -83,18 +82,22 @@ func TestCheckCatchesEachEdit(t *testing.T) {
 		l := at.Open(t, ledger.Options{})
 		populate(t, l, segment+4)
 		seen := checkpoint(t, l)
-		at.Exec(t, `CREATE TABLE log_copy AS SELECT * FROM {log}; CREATE TABLE state_copy AS SELECT * FROM {state}`)
+		at.Exec(t, `CREATE TABLE log_copy AS SELECT * FROM {log} WHERE seq NOT BETWEEN 10 AND 4090;
+			CREATE TABLE state_copy AS SELECT * FROM {state}`)
 		for _, edit := range edits {
 			t.Run(edit.name, func(t *testing.T) {
 				at.Exec(t, withByteStrings(at, edit.sql))
 				wantCode(t, check(t, l, seen), reason.Refused, edit.want)
 			})
-			at.Exec(t, `DELETE FROM {log}; INSERT INTO {log} SELECT * FROM log_copy; DELETE FROM {state}; INSERT INTO {state} SELECT * FROM state_copy`)
+			at.Exec(t, `DELETE FROM {log} WHERE seq NOT BETWEEN 10 AND 4090; INSERT INTO {log} SELECT * FROM log_copy;
+				DELETE FROM {state}; INSERT INTO {state} SELECT * FROM state_copy`)
 		}
 		must(t, check(t, l, seen))
 
 		at.Exec(t, `INSERT INTO {log} SELECT -1, hashes, terms, record FROM {log} WHERE seq = 1`)
 		wantCode(t, check(t, l, seen), reason.Unchecked, ledger.Damaged)
+		at.Exec(t, `DELETE FROM {log}; DELETE FROM {state}`)
+		wantCode(t, check(t, l, seen), reason.Refused, ledger.CheckpointMismatch)
 	})
 }
 

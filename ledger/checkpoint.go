@@ -85,13 +85,16 @@ func (tx *Tx) Checkpoint() (*Checkpoint, error) {
 
 // ParseCheckpoint reads a checkpoint, and checks the signature of the ledger that it names.
 func ParseCheckpoint(data []byte) (*Checkpoint, error) {
-	malformed := reason.Refuse(CheckpointInvalid, "this is not a ledger checkpoint").WithHint("'fluxseal ledger checkpoint' writes one")
+	malformed := reason.Refuse(CheckpointInvalid, "this is not a ledger checkpoint, which starts with lines for the origin, size and root").WithHint("'fluxseal ledger checkpoint' writes one")
 	data, err := text.Decode(data)
 	if err != nil || len(data) > MaxCheckpoint {
 		return nil, malformed
 	}
-	// A note holds no carriage return and ends in one newline, so undoing an editor's work is safe.
-	lines := strings.Split(strings.TrimSpace(strings.ReplaceAll(string(data), "\r\n", "\n")), "\n")
+	// No line of a checkpoint starts or ends with white space, so undoing an editor's work is safe.
+	var lines []string
+	for line := range strings.Lines(strings.TrimSpace(string(data))) {
+		lines = append(lines, strings.TrimSpace(line))
+	}
 	if len(lines) < 3 {
 		return nil, malformed
 	}

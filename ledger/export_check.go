@@ -98,7 +98,7 @@ func (c *exportChecker) readHeader(data []byte) (err error) {
 		return reason.CannotCheck(reason.Unsupported, "this release cannot read an export in the format %.80q", header.Format).WithHint("upgrade fluxseal")
 	}
 	if strictjson.Unmarshal(data, &header) != nil || header.Format != exportFormat {
-		return reason.Refuse(ExportInvalid, "this is not a ledger export").WithHint("to check a ledger itself, name it with --ledger")
+		return reason.Refuse(ExportInvalid, "this is not a ledger export: line %d is not the header of one", c.line).WithHint("to check a ledger itself, name it with --ledger")
 	}
 	present, err := ParseCheckpoint([]byte(header.Checkpoint))
 	if err != nil {

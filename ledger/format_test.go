@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"flag"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/fluxseal/fluxseal/internal/testenv"
 	"github.com/fluxseal/fluxseal/internal/testenv/ledgertest"
 	"github.com/fluxseal/fluxseal/ledger"
 	"github.com/fluxseal/fluxseal/reason"
@@ -74,6 +76,23 @@ func TestVersion1(t *testing.T) {
 		}
 	})
 	must(t, check(t, l, older))
+}
+
+func TestABackupOfALedgerInUseIsALedger(t *testing.T) {
+	ledgertest.Each(t, func(t *testing.T, at ledgertest.Location) {
+		l, backup := at.Open(t, ledger.Options{}), at.Another(t)
+		populate(t, l, 5)
+		if at.IsPostgres() {
+			dump := filepath.Join(t.TempDir(), "dump")
+			must(t, exec.Command(testenv.PostgresProgram(t, "pg_dump"), "-t", "fluxseal_*", "-Fc", "-f", dump, string(at)).Run())
+			must(t, exec.Command(testenv.PostgresProgram(t, "pg_restore"), "-d", string(backup), dump).Run())
+		} else {
+			at.Exec(t, "VACUUM INTO '"+string(backup)+"'")
+		}
+		restored := backup.Open(t, ledger.Options{})
+		view(t, restored, func(*ledger.Tx) { must(t, restored.Update(t.Context(), increment)) })
+		must(t, check(t, restored, checkpoint(t, l)))
+	})
 }
 
 func TestANewerSchemaIsRefusedAlsoOnceOpen(t *testing.T) {

@@ -80,7 +80,7 @@ func (l *Ledger) View(ctx context.Context, read func(*Tx) error) error {
 
 // Update calls change once, with no other writer at work, and commits what it did unless it
 // returns an error. It never retries. After an error nothing was recorded, unless its code is
-// [CommitUnknown]. change must be quick, and must not call Update.
+// [CommitUnknown]. change must be quick, and must not call Update or wait for another to return.
 //
 // Concurrent updates of one Ledger share a commit, and fail together if that fails.
 func (l *Ledger) Update(ctx context.Context, change func(*Tx) error) error {

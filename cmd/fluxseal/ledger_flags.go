@@ -99,7 +99,7 @@ func (f *ledgerFlags) openDatabase(ctx context.Context, access ledger.Access) (l
 	case looksLikeConnectionString(location):
 		// Taken for a path, it would make a fresh ledger and print its name, password and all.
 		return nil, reason.Misuse("the ledger's location is neither a file nor a URL that starts with postgres://").
-			WithHint("write postgres://USER:PASSWORD@HOST:PORT/DATABASE")
+			WithHint("write postgres://USER:PASSWORD@HOST:PORT/DATABASE, or start a file's name with ./")
 	case location == "":
 		dir, err := stateDir()
 		if err != nil {
@@ -111,8 +111,11 @@ func (f *ledgerFlags) openDatabase(ctx context.Context, access ledger.Access) (l
 }
 
 func looksLikeConnectionString(location string) bool {
+	if filepath.IsAbs(location) || strings.HasPrefix(location, "./") {
+		return false
+	}
 	location = strings.ToLower(location)
-	if login, _, ok := strings.Cut(location[len(filepath.VolumeName(location)):], "@"); ok && strings.Contains(login, ":") {
+	if login, _, ok := strings.Cut(location, "@"); ok && strings.Contains(login, ":") {
 		return true
 	}
 	for _, sign := range []string{"://", "postgres:", "postgresql:", ":memory:", "password=", "host=", "dbname=", "service="} {

@@ -58,6 +58,12 @@ func OwnPostgres(t testing.TB) *PostgresServer {
 	return server
 }
 
+// PostgresProgram returns the path of one of the programs that come with the server.
+func PostgresProgram(t testing.TB, name string) string {
+	t.Helper()
+	return filepath.Join(postgresBin(t), name)
+}
+
 func postgresBin(t testing.TB) string {
 	t.Helper()
 	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(found) > 0 {

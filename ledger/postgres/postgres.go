@@ -25,7 +25,11 @@ import (
 	"github.com/fluxseal/fluxseal/reason"
 )
 
-const connectTimeout = 15 * time.Second
+const (
+	connectTimeout = 15 * time.Second
+	// maxConnections leaves room for long views. All updates share one.
+	maxConnections = 16
+)
 
 // Values stay whole and uncompressed up to a page, and pages keep room for updates in place.
 const schema = `
@@ -95,6 +99,9 @@ func parse(location string) (*pgxpool.Config, error) {
 	if server.RuntimeParams["application_name"] == "" {
 		server.RuntimeParams["application_name"] = "fluxseal"
 	}
+	if !strings.Contains(location, "pool_max_conns") {
+		config.MaxConns = maxConnections
+	}
 	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
 		_, err := conn.Exec(ctx, settings)
 		return err
@@ -114,7 +121,7 @@ func spillsPassword(location string) bool {
 	}
 	place, options, _ := strings.Cut(rest, "?")
 	for option := range strings.SplitSeq(options, "&") {
-		if name, value, _ := strings.Cut(option, "="); !strings.HasSuffix(name, "password") && strings.Contains(strings.ToLower(value), "password") {
+		if name, value, _ := strings.Cut(option, "="); !strings.HasSuffix(name, "password") && strings.Contains(strings.ToLower(value), "password=") {
 			return true
 		}
 	}

@@ -89,6 +89,30 @@ func TestASilentWriterLosesItsLock(t *testing.T) {
 	}
 }
 
+func TestLeastPrivileges(t *testing.T) {
+	location := testenv.Postgres(t)
+	open(t, location)
+	target, _ := url.Parse(location)
+	as := func(role, grants string) *ledger.Ledger {
+		role += strings.TrimPrefix(target.Path, "/")
+		sql := "CREATE ROLE {role} LOGIN PASSWORD 'x'; GRANT SELECT ON fluxseal_schema, fluxseal_log, fluxseal_state TO {role};" + grants
+		if err := testenv.PostgresExec(location, strings.ReplaceAll(sql, "{role}", role)); err != nil {
+			t.Fatal(err)
+		}
+		target.User = url.UserPassword(role, "x")
+		_, l := open(t, target.String())
+		return l
+	}
+	writer := as("writer", "GRANT INSERT ON fluxseal_log TO {role}; GRANT INSERT, UPDATE, DELETE ON fluxseal_state TO {role}")
+	auditor := as("auditor", "")
+	if err := writer.Append(t.Context(), record); err != nil {
+		t.Fatal(err)
+	}
+	if err := auditor.Append(t.Context(), record); !reason.Is(err, ledger.Unavailable) || size(t, auditor) != 1 {
+		t.Fatalf("the auditor's write gave %v", err)
+	}
+}
+
 // relay forwards to the server at location, and returns the URL to reach it by. Once armed, it
 // hangs up in place of passing on the answer to a commit.
 func relay(t *testing.T, location string, armed *atomic.Bool) string {

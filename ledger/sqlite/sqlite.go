@@ -181,12 +181,14 @@ func (db *database) setUp(c *conn) error {
 			return err
 		}
 	}
-	if db.access == ledger.ReadOnly {
-		if err := c.exec("PRAGMA query_only = ON"); err != nil {
-			return err
-		}
+	if err := db.checkSchema(c); err != nil {
+		return err
 	}
-	return db.checkSchema(c)
+	if db.access == ledger.ReadOnly {
+		return c.exec("PRAGMA query_only = ON")
+	}
+	// A copy made with VACUUM INTO has lost the mode.
+	return c.exec("PRAGMA journal_mode = WAL")
 }
 
 func (db *database) checkSchema(c *conn) error {
