@@ -69,7 +69,7 @@ func (r *ReportRequest) check(issuer Issuer) error {
 	if err := checkReportTimes(r.Interval, r.GeneratedAt); err != nil {
 		return err
 	}
-	if r.Program == nil || r.Program.Program == nil || r.Program.Key.IsZero() {
+	if r.Program == nil || r.Program.Program == nil {
 		return reason.Refuse(VerificationInvalid, "a report needs a program that was verified")
 	}
 	return nil
