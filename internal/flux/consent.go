@@ -16,12 +16,16 @@ type profile struct {
 	vetted bool
 }
 
-func (b *bundle) consentProfiles() map[string]*profile {
+func (b *bundle) profilesByCampaign() map[string]*profile {
 	profiles := map[string]*profile{}
 	for d := range b.ofKind("ConsentProfile") {
 		profiles[d.id] = &profile{document: d, allowed: namesIn(d.spec.Get("allowedUseCases")), denied: namesIn(d.spec.Get("deniedUseCases"))}
 	}
-	return profiles
+	byCampaign := map[string]*profile{}
+	for d := range b.ofKind("Campaign") {
+		byCampaign[d.id] = profiles[d.spec.Get("consentRef").Str()]
+	}
+	return byCampaign
 }
 
 // A consent is the profiles that gate one Simulation, through its campaigns.
@@ -34,14 +38,10 @@ type consent struct {
 	objectors map[string]*profile
 }
 
-func (b *bundle) consentFor(simulation *document, profiles map[string]*profile) *consent {
+func consentFor(simulation *document, byCampaign map[string]*profile) *consent {
 	c := &consent{simulation: simulation, objectors: map[string]*profile{}}
 	for ref := range simulation.spec.Get("campaignRefs").Items() {
-		campaign := b.find(ref.Str(), "Campaign")
-		if campaign == nil {
-			continue
-		}
-		if p := profiles[campaign.spec.Get("consentRef").Str()]; p != nil {
+		if p := byCampaign[ref.Str()]; p != nil {
 			if c.gating = append(c.gating, p); c.limiting == nil && len(p.allowed)+len(p.denied) > 0 {
 				c.limiting = p
 			}
@@ -63,9 +63,7 @@ func (c *consent) objector(useCase string) *profile {
 }
 
 func (b *bundle) checkConsent(consent *consent, at *yaml11.Node, c *contract, e *expose) {
-	// A contract with no schema never passes, so a list longer than any real one need not be read.
-	const longestUnchecked = 64
-	if len(consent.gating) == 0 || !c.sound && (c.schema != nil || e.useCases.Len() > longestUnchecked) {
+	if len(consent.gating) == 0 || !c.sound && (c.schema != nil || e.oversized()) {
 		return
 	}
 	if !e.readable() {
@@ -93,6 +91,14 @@ func (b *bundle) checkConsent(consent *consent, at *yaml11.Node, c *contract, e 
 				"the expose %s allows %s, but %s emits it under the consent profile %s, which %s that", e.id, useCase, file, p.root.Get("id"), verb)
 		}
 	}
+}
+
+// oversized spots use cases beyond any real contract's. A contract with no schema never passes, so
+// they need not be read again for every emit.
+func (e *expose) oversized() bool {
+	const most = 64
+	return e.useCases.Len() > most ||
+		slices.ContainsFunc(slices.Collect(e.useCases.Items()), func(useCase *yaml11.Node) bool { return len(useCase.Text) > most })
 }
 
 func (e *expose) readable() bool {

@@ -1,7 +1,6 @@
 package flux
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -32,7 +31,7 @@ func HoldsDocuments(path string) bool {
 // loadOrder returns the names of the files that hold documents.
 func loadOrder(files map[string][]byte) []string {
 	var groups [len(suffixes)][]string
-	for name := range maps.Keys(files) {
+	for name := range files {
 		if name != LockName && IsInput(name) {
 			groups[suffixRank(name)] = append(groups[suffixRank(name)], name)
 		}
@@ -58,7 +57,7 @@ func (f *findings) checkPaths(paths []string) {
 	for _, folder := range slices.Sorted(maps.Keys(folders)) {
 		f.fail(folder, nil, "rename the folder", "a folder cannot be named like a document")
 	}
-	slices.SortFunc(unread, cmp.Compare)
+	slices.Sort(unread)
 	const fix = "to have it checked, put it in the bundle's top folder with a lower-case suffix"
 	for _, path := range unread[:min(len(unread), mostListed)] {
 		f.warn(path, nil, fix, "this looks like a document, but it is payload and is not validated")

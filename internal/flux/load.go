@@ -75,18 +75,18 @@ func load(ctx context.Context, source Source, options Options) (*bundle, error) 
 }
 
 func overBudget() error {
-	return reason.Refuse(reason.LimitExceeded, "with aliases and merges expanded, the documents together hold more than the limit of %d values or %d characters",
-		yaml11.MaxTotalValues, yaml11.MaxTotalCharacters).WithHint("use fewer aliases, or move data to payload files")
+	return reason.Refuse(reason.LimitExceeded, "%s", yaml11.OverBudget()).WithHint(yaml11.FixOverBudget)
 }
 
 // inParallel calls work for each number below n, and keeps the findings in that order.
 func (b *bundle) inParallel(ctx context.Context, n int, work func(i int, f *findings)) {
 	const batchSize = 64
 	batches := make([]findings, (n+batchSize-1)/batchSize)
-	var next, listed atomic.Int64
+	var next, errorCount, warningCount atomic.Int64
 	worker := func() {
-		// Batches start in order, so once enough is listed, later ones need only be counted.
-		for enough := false; ; enough = listed.Load() >= maxFindings {
+		for {
+			// Batches start in order, so once enough is listed, later ones need only be counted.
+			enoughErrors, enoughWarnings := errorCount.Load() >= maxFindings, warningCount.Load() >= maxFindings
 			batch := int(next.Add(1) - 1)
 			if batch >= len(batches) {
 				return
@@ -95,8 +95,11 @@ func (b *bundle) inParallel(ctx context.Context, n int, work func(i int, f *find
 			for i := batch * batchSize; i < min(n, (batch+1)*batchSize) && ctx.Err() == nil; i++ {
 				work(i, f)
 			}
-			if listed.Add(int64(len(f.errors.listed))); enough {
+			if errorCount.Add(int64(f.errors.count)); enoughErrors {
 				f.errors.listed = nil
+			}
+			if warningCount.Add(int64(f.warnings.count)); enoughWarnings {
+				f.warnings.listed = nil
 			}
 		}
 	}
@@ -229,6 +232,7 @@ func (b *bundle) index(all []*document) {
 		if first := owners[d.id]; first != nil && d.id != "" {
 			b.fail(d.file, d.root.Get("id"), "give each document and contract its own id",
 				"the id %s is already used at %s:%d", d.root.Get("id"), first.file, first.root.Get("id").Line())
+			b.broken[d.id], b.partial = true, true
 			continue
 		}
 		owners[d.id] = d

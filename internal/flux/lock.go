@@ -27,7 +27,7 @@ func (b *bundle) versionedRefs() (refs []versionedRef) {
 			list = d.spec.Get("modules")
 		}
 		for item := range list.Items() {
-			if id, versions, ok := strings.Cut(item.Str(), "@"); ok && b.find(id, "Module") != nil {
+			if id, versions, ok := strings.Cut(item.Str(), "@"); ok && b.byID[id] != nil && b.byID[id].kind == "Module" {
 				refs = append(refs, versionedRef{d.file, item, b.byID[id], versions})
 			}
 		}

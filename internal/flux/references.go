@@ -114,14 +114,6 @@ func (b *bundle) ofKind(kind string) iter.Seq[*document] {
 	}
 }
 
-// find returns the document with an id, if it is of the given kind.
-func (b *bundle) find(id, kind string) *document {
-	if d := b.byID[id]; d != nil && d.kind == kind {
-		return d
-	}
-	return nil
-}
-
 // checkJourneys holds each reaction to the states of its journey's taxonomy.
 func (b *bundle) checkJourneys() {
 	states := map[string]nameSet{}

@@ -72,11 +72,11 @@ func (b *bundle) scoresByWorld() map[string]scores {
 
 // checkSeams holds what each Simulation emits to the contract that it names.
 func (b *bundle) checkSeams() {
-	byWorld, profiles := b.scoresByWorld(), b.consentProfiles()
+	byWorld, profiles := b.scoresByWorld(), b.profilesByCampaign()
 	for simulation := range b.ofKind("Simulation") {
-		consent := b.consentFor(simulation, profiles)
+		consent, scores := consentFor(simulation, profiles), byWorld[simulation.spec.Get("worldRef").Str()]
 		for emit := range simulation.spec.Get("emits").Items() {
-			b.checkCredibility(simulation, emit.Get("minCredibility"), byWorld[simulation.spec.Get("worldRef").Str()])
+			b.checkCredibility(simulation, emit.Get("minCredibility"), scores)
 			b.checkEmit(simulation, emit, consent)
 		}
 	}

@@ -22,9 +22,19 @@ const (
 
 // The bounds on all the documents that share a [Budget].
 const (
-	MaxTotalValues     = 10_000_000
-	MaxTotalCharacters = 256 << 20
+	maxTotalDocuments  = 250_000
+	maxTotalValues     = 10_000_000
+	maxTotalCharacters = 256 << 20
 )
+
+// OverBudget says what it means that a [Budget] is exceeded.
+func OverBudget() string {
+	return fmt.Sprintf("the documents together are past the limit of %d documents, %d values or %d characters, with aliases and merges expanded",
+		maxTotalDocuments, maxTotalValues, maxTotalCharacters)
+}
+
+// FixOverBudget says what to do about it.
+const FixOverBudget = "use fewer aliases and merges, or move data to payload files"
 
 const (
 	// maxNesting stops the descent before depth is known: a merge nests without adding depth.
@@ -35,11 +45,11 @@ const (
 
 // A Budget keeps many small documents, each within bounds, from expanding without end.
 // The zero value is unspent. It is safe for concurrent use.
-type Budget struct{ values, characters atomic.Int64 }
+type Budget struct{ documents, values, characters atomic.Int64 }
 
 // Exceeded reports whether more was loaded than the totals allow.
 func (b *Budget) Exceeded() bool {
-	return b.values.Load() > MaxTotalValues || b.characters.Load() > MaxTotalCharacters
+	return b.documents.Load() > maxTotalDocuments || b.values.Load() > maxTotalValues || b.characters.Load() > maxTotalCharacters
 }
 
 // A File is what one file holds. It is usable only if it has no errors.

@@ -110,8 +110,7 @@ func (p *parser) mergeSourcesOf(merge Node) []Node {
 		work += len(source.children)
 	}
 	// Unlike an alias, a merge copies, and nested merges copy the same members again and again.
-	if p.budget.values.Add(int64(work)); p.budget.Exceeded() {
-		fail(merge.Line(), "use fewer merge keys", "the documents together expand to more than %d values", MaxTotalValues)
-	}
+	p.budget.values.Add(int64(work))
+	p.checkBudget(merge.Line())
 	return sources
 }

@@ -57,12 +57,18 @@ func (p *parser) stream() {
 			root = p.asValue(p.node(false))
 		}
 		p.checkSize(root.Line(), 1)
-		if p.spend(); p.budget.Exceeded() {
-			fail(root.Line(), "use fewer aliases", "the documents together expand to more than %d values or %d characters", MaxTotalValues, MaxTotalCharacters)
-		}
 		if root.kind != Null {
 			p.file.Documents = append(p.file.Documents, root)
+			p.budget.documents.Add(1)
 		}
+		p.spend()
+		p.checkBudget(root.Line())
+	}
+}
+
+func (p *parser) checkBudget(line int) {
+	if p.budget.Exceeded() {
+		fail(line, FixOverBudget, "%s", OverBudget())
 	}
 }
 
@@ -207,10 +213,13 @@ func (p *parser) collection(line int, kind Kind, tagName string, read func()) No
 	for i := range children {
 		n.height = max(n.height, children[i].height)
 	}
+	n.children = append([]Node(nil), children...) // Unlike a clone, an empty copy does not keep the stack alive.
 	if n.height++; n.height > maxDepth {
-		tooDeep(line)
+		for len(n.children) > 0 {
+			n = slices.MaxFunc(n.children, func(a, b Node) int { return int(a.height) - int(b.height) })
+		}
+		tooDeep(n.Line())
 	}
-	n.children = append(make([]Node, 0, len(children)), children...)
 	p.stack = p.stack[:base]
 	p.nesting--
 	return n

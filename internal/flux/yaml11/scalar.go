@@ -61,7 +61,7 @@ func (p *parser) typeByText(n *Node) {
 		if n.kind = Int; !setInteger(n) {
 			fail(n.Line(), "put it in quotes", "%s is an integer with no digits", n)
 		}
-		differs = strings.ContainsAny(unsigned, "_:") || unsigned[0] == '0' && math.Abs(n.Number) > 7 && unsigned[1] != 'x'
+		differs = strings.ContainsAny(unsigned, "_:") || strings.HasPrefix(unsigned, "0b") || unsigned[0] == '0' && math.Abs(n.Number) > 7 && unsigned[1] != 'x'
 	case spellsFloat(unsigned, unsigned != n.Text):
 		n.kind = Float
 		setFloat(n)
