@@ -24,13 +24,13 @@ func signer(t testing.TB, n byte) keys.Signer {
 // policyWith returns the policy "acme", with one key for each status.
 func policyWith(t testing.TB, serial int, statuses ...string) *policy.Policy {
 	t.Helper()
-	document := fmt.Sprintf("version: 1\nname: acme\nserial: %d\nkeys:\n", serial)
+	document := fmt.Appendf(nil, "version: 1\nname: acme\nserial: %d\nkeys:\n", serial)
 	for i, status := range statuses {
 		public, err := signer(t, byte(i)).Public().MarshalText()
 		must(t, err)
-		document += fmt.Sprintf("  - {id: key-%d, public_key: %q, status: %s}\n", i, public, status)
+		document = fmt.Appendf(document, "  - {id: key-%d, public_key: %q, status: %s}\n", i, public, status)
 	}
-	p, err := policy.Parse([]byte(document))
+	p, err := policy.Parse(document)
 	must(t, err)
 	return p
 }
