@@ -1,10 +1,14 @@
 package keys_test
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/fluxseal/fluxseal/internal/testenv"
 	"github.com/fluxseal/fluxseal/keys"
@@ -62,7 +66,7 @@ func (c conformanceCase) verify(byDigest bool) (*keys.Verified, error) {
 		return signatures[0].Verify(trust, keys.MessageWithDigest(predicate.DigestOf(c.artifact)))
 	}
 	message := keys.NewMessage(signatures...)
-	message.Write(c.artifact)
+	must(message.Write(c.artifact))
 	return signatures[0].Verify(trust, message)
 }
 
@@ -90,5 +94,51 @@ func TestSigstoreConformance(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// withOnePartLost returns a JSON value once for each of its parts, with that part left out or null.
+func withOnePartLost(value any) []any {
+	variants := []any{nil}
+	switch value := value.(type) {
+	case map[string]any:
+		variants = append(variants, map[string]any{})
+		for name, member := range value {
+			for _, variant := range withOnePartLost(member) {
+				changed := maps.Clone(value)
+				changed[name] = variant
+				variants = append(variants, changed)
+			}
+		}
+	case []any:
+		if len(value) > 0 {
+			for _, variant := range withOnePartLost(value[0]) {
+				variants = append(variants, slices.Concat([]any{variant}, value[1:]))
+			}
+		}
+	}
+	return variants
+}
+
+func TestIncompleteBundlesAndRootsGetAVerdict(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"happy-path-intoto-in-dsse-v3", "rekor2-happy-path", "managed-key-and-trusted-root"} {
+		c := readConformanceCase(t, name)
+		for _, file := range []*[]byte{&c.bundle, &c.root} {
+			var value any
+			original, refused := *file, 0
+			must(0, json.Unmarshal(original, &value))
+			for _, variant := range withOnePartLost(value) {
+				*file = must(json.Marshal(variant))
+				if _, err := c.verify(false); reason.IsRefusal(err) {
+					refused++
+				} else if err != nil {
+					t.Errorf("%s: %v for %s", name, err, *file)
+				}
+			}
+			if *file = original; refused < 10 {
+				t.Errorf("%s: only %d variants were refused", name, refused)
+			}
+		}
 	}
 }

@@ -65,7 +65,7 @@ func sign(t testing.TB, signer keys.Signer, format keys.Format, data []byte) []b
 		data = statementAbout(data)
 	}
 	message := keys.NewMessageToSign(signer, format)
-	message.Write(data)
+	must(message.Write(data))
 	signed, err := keys.Sign(t.Context(), signer, format, message, keys.SignOptions{})
 	if err != nil {
 		t.Fatal(err)
@@ -80,8 +80,8 @@ func verify(file []byte, trust keys.Trust, data []byte) (*keys.Verified, error) 
 		return nil, err
 	}
 	message := keys.NewMessage(signatures...)
-	message.Write(data[:len(data)/3])
-	message.Write(data[len(data)/3:])
+	must(message.Write(data[:len(data)/3]))
+	must(message.Write(data[len(data)/3:]))
 	return signatures[0].Verify(trust, message)
 }
 

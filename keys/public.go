@@ -25,8 +25,10 @@ import (
 const (
 	// MaxKeyFileSize is the most bytes that a file with one key may hold.
 	MaxKeyFileSize = 1 << 20
-	// MinRSABits and MaxRSABits bound the size of an RSA modulus.
-	MinRSABits, MaxRSABits = 2048, 16384
+	// MinRSABits is the size of the smallest RSA modulus.
+	MinRSABits = 2048
+	// MaxRSABits is the size of the largest.
+	MaxRSABits = 16384
 )
 
 // A Type is a kind of key.

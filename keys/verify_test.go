@@ -90,7 +90,7 @@ func TestVerifyNamesTheMessage(t *testing.T) {
 	for _, format := range allFormats {
 		signatures := must(keys.ParseSignatures("file", sign(t, signer, format, blob)))
 		streamed := keys.NewHashedMessage(func() predicate.Digest { return predicate.DigestOf(blob) }, signatures...)
-		streamed.Write(blob)
+		must(streamed.Write(blob))
 		verified, err := signatures[0].Verify(trusting(signer), keys.MessageOf([]byte("one")), streamed, keys.MessageOf([]byte("three")))
 		if err != nil || verified.Message != streamed {
 			t.Errorf("%s: got %+v, %v", format, verified, err)
@@ -178,7 +178,7 @@ func TestOneSignatureOnePurpose(t *testing.T) {
 		for _, format := range allFormats {
 			message := keys.NewMessageToSign(signer, format)
 			for i := range len(input) {
-				message.Write([]byte{input[i]})
+				must(message.Write([]byte{input[i]}))
 			}
 			_, err := keys.Sign(t.Context(), signer, format, message, keys.SignOptions{})
 			wantCode(t, err, keys.WrongPurpose)
