@@ -287,9 +287,9 @@ func (k PublicKey) sshKey() ssh.PublicKey {
 	return key
 }
 
-// decodeBase64 reads either alphabet, with or without padding and line breaks.
+// decodeBase64 reads either alphabet, with or without padding and white space.
 func decodeBase64(data []byte) ([]byte, error) {
-	digits := string(bytes.TrimRight(bytes.TrimSpace(data), "=\r\n"))
+	digits := strings.TrimRight(strings.ReplaceAll(string(bytes.TrimSpace(data)), " ", ""), "=\r\n")
 	if strings.ContainsAny(digits, "-_") {
 		return base64.RawURLEncoding.DecodeString(digits)
 	}

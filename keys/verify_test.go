@@ -38,7 +38,7 @@ func TestEveryTypeInEveryFormat(t *testing.T) {
 				file, trust := sign(t, signer, format, blob), trusting(append(strangers, signer)...)
 				forms := map[string][]byte{"binary": file}
 				if format == keys.Raw {
-					file = []byte(base64.StdEncoding.EncodeToString(file) + "\n")
+					file = []byte(base64.StdEncoding.EncodeToString(file)[:40] + " \n" + base64.StdEncoding.EncodeToString(file)[40:] + "\n")
 				}
 				maps.Copy(forms, asSaved(file))
 				for saved, data := range forms {

@@ -70,7 +70,7 @@ func Token(subject string) string { return tokenFor(claims{Issuer, subject, "sig
 
 func tokenFor(c claims) string {
 	encode := base64.RawURLEncoding.EncodeToString
-	return encode([]byte(`{"alg":"ES256"}`)) + "." + encode(must(json.Marshal(c))) + "." + encode([]byte("unsigned"))
+	return encode([]byte(`{"alg":"RS256"}`)) + "." + encode(must(json.Marshal(c))) + "." + encode([]byte("unsigned"))
 }
 
 func (s *Instance) issueToken(w http.ResponseWriter, r *http.Request, _ []byte) error {

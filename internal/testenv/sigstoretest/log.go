@@ -5,6 +5,7 @@ import (
 	"crypto"
 	"encoding/base64"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -70,6 +71,9 @@ func (s *Instance) logV2(w http.ResponseWriter, r *http.Request, body []byte) er
 	var request rekorv2.CreateEntryRequest
 	if err := protojson.Unmarshal(body, &request); err != nil {
 		return err
+	}
+	if request.GetHashedRekordRequestV002() == nil {
+		return errors.New("only hashedrekord entries are taken")
 	}
 	allowed := must(signature.NewAlgorithmRegistryConfig([]protocommon.PublicKeyDetails{protocommon.PublicKeyDetails_PKIX_ECDSA_P256_SHA_256}))
 	entry, err := hashedrekord.ToLogEntry(request.GetHashedRekordRequestV002(), allowed)
