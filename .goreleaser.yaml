@@ -4,7 +4,6 @@ project_name: fluxseal
 
 before:
   hooks:
-    - go mod verify
     - env SOURCE_DATE_EPOCH={{ .CommitTimestamp }} .ci/release-extras build/extras
 
 builds:
@@ -38,14 +37,14 @@ archives:
       mode: 0755
       mtime: "{{ .CommitDate }}"
     files:
-      - src: build/extras/all/**/*
+      - src: build/extras/all
         dst: .
         info: &info
           owner: root
           group: root
           mode: 0644
           mtime: "{{ .CommitDate }}"
-      - src: build/extras/{{ if eq .Os "windows" }}windows{{ else }}unix{{ end }}/**/*
+      - src: build/extras/{{ if eq .Os "windows" }}windows{{ else }}unix{{ end }}
         dst: .
         info: *info
 
