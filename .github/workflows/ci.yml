@@ -86,7 +86,7 @@ jobs:
           syft-version: v1.44.0
       - uses: goreleaser/goreleaser-action@e435ccd777264be153ace6237001ef4d979d3a7a # v6.4.0
         with:
-          version: v2.13.3
+          version: v2.11.2
           install-only: true
       - run: go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
       - run: .ci/release-check

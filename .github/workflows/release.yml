@@ -29,7 +29,7 @@ jobs:
           syft-version: v1.44.0
       - uses: goreleaser/goreleaser-action@e435ccd777264be153ace6237001ef4d979d3a7a # v6.4.0
         with:
-          version: v2.13.3
+          version: v2.11.2
           args: release --clean
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:

@@ -62,7 +62,7 @@ func parseVerdict(output []byte, fromRuntime bool) (Verdict, error) {
 	var v Verdict
 	var labels []*string
 	switch {
-	case !optional("decision", &v.Decision) || !(v.Decision.Permits() || v.Decision == Deny || v.Decision == Escalate):
+	case !optional("decision", &v.Decision) || !slices.Contains([]Decision{Allow, Warn, Transform, Deny, Escalate}, v.Decision):
 		err = invalidOutput("the decision must be allow, warn, transform, deny or escalate")
 	case !optional("reason", &v.Reason):
 		err = invalidOutput("the reason is not a string")
