@@ -287,7 +287,9 @@ func (w *world) record(id string) *admission.Record {
 	return must(w.Record(w.ctx, admission.Ref{TenantID: tenant, AdmissionID: id}))
 }
 
-func (w *world) progress(s *program.Signed) *admission.Progress { return must(w.Program(w.ctx, refOf(s))) }
+func (w *world) progress(s *program.Signed) *admission.Progress {
+	return must(w.Program(w.ctx, refOf(s)))
+}
 
 func (w *world) log() (records []*ledger.Record) {
 	w.Helper()

@@ -118,7 +118,7 @@ func (s *Store) Program(ctx context.Context, ref ProgramRef) (*Progress, error) 
 		if err != nil {
 			return nil, err
 		}
-		progress := &Progress{Signed: p.Signed, State: p.runtimeState(), Now: t.now, Counts: p.Tally.sum()}
+		progress := &Progress{Signed: &p.Signed, State: p.runtimeState(), Now: t.now, Counts: p.Tally.sum()}
 		for i := range p.Program.Nodes {
 			node := &p.Program.Nodes[i]
 			progress.Nodes = append(progress.Nodes, NodeProgress{node.ID, p.Tally.Nodes[i], p.Tally.roomFor(p.Program, node)})
@@ -138,14 +138,18 @@ func (s *Store) Program(ctx context.Context, ref ProgramRef) (*Progress, error) 
 // unsharedProgram is [txn.program] for a caller that is free to change what it gets.
 func (t *txn) unsharedProgram(ref ProgramRef) (*registered, error) {
 	p, err := t.program(ref)
-	if err == nil {
-		p.Signed, err = program.ParseUnverified(p.Signed.Artifact)
+	if err != nil {
+		return nil, err
 	}
-	return p, err
+	signed, err := program.ParseUnverified(p.Artifact)
+	if err != nil {
+		return nil, err
+	}
+	return &registered{p.registration, &program.Verified{Signed: *signed, Key: p.Key}}, nil
 }
 
 func (p *registered) runtimeState() *program.RuntimeState {
-	state := program.NewRuntimeState(&program.Verified{Signed: *p.Signed}, p.RegisteredAt)
+	state := program.NewRuntimeState(p.Verified, p.RegisteredAt)
 	o := p.Observed
 	state.Status, state.StatusSequence, state.StatusObservedAt, state.StatusExpiresAt = o.Status, o.Sequence, o.ObservedAt, o.ExpiresAt
 	state.SupersededBy, state.TotalOccurrences = p.SupersededBy, p.Tally.Total

@@ -136,8 +136,8 @@ func (t *txn) install(in installation, said statusAnswer) (*registered, error) {
 		predecessor.save(t)
 		t.log.Digests = append(t.log.Digests, predecessor.Digest)
 	}
-	p := &registered{Signed: &v.Signed, registration: &registration{
-		Artifact: t.tx.Keep(v.Signed.Artifact), RegisteredAt: t.now, Key: v.Key,
+	p := &registered{Verified: v, registration: &registration{
+		ArtifactDigest: t.tx.Keep(v.Artifact), RegisteredAt: t.now, KeyPEM: string(v.Key.PEM()),
 		Observed: observed{program.Active, 0, t.now, next.ExpiresAt}, Tally: newTally(next),
 	}}
 	if t.log.Policy != nil {
@@ -146,7 +146,7 @@ func (t *txn) install(in installation, said statusAnswer) (*registered, error) {
 	p.save(t)
 	head.put(t, v.Digest)
 	fences.key(tenant, next.AuthorizationDigest.Hex()).put(t, v.Digest)
-	t.log.Evidence = []predicate.Digest{p.registration.Artifact}
+	t.log.Evidence = []predicate.Digest{p.ArtifactDigest}
 	return p, nil
 }
 
@@ -196,7 +196,7 @@ func (t *txn) identical(in installation) *registered {
 	if err != nil {
 		return nil
 	}
-	return &registered{stored, &v.Signed}
+	return &registered{stored, v}
 }
 
 // checkAuthorizationFree keeps one authorization from being spent both inside a program and outside.
@@ -239,7 +239,7 @@ func (t *txn) predecessor(successor *program.Verified, said statusAnswer) (*regi
 	invalid := func(why string) error {
 		return reason.Refuse(SupersessionInvalid, "version %d of %s cannot supersede %s: %s", next.Version, next.ID, old.Digest, why)
 	}
-	if why := breakInLineage(old.Signed, &successor.Signed); why != "" {
+	if why := breakInLineage(&old.Signed, &successor.Signed); why != "" {
 		return nil, invalid(why)
 	}
 	// The register is read in this transaction, so when it has no answer there is nothing unseen.

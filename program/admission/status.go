@@ -71,7 +71,7 @@ func (t *txn) currentStatus(p *registered, said statusAnswer) (observed, error) 
 		doubt = said.missing
 	case o.Format != StatusFormat || !isDeclarable(o.Status) || malformed.first != nil:
 		doubt = errors.New("the source's answer is malformed")
-	case o.StatusQuery != statusQuery(p.Signed):
+	case o.StatusQuery != statusQuery(&p.Signed):
 		doubt = errors.New("the source's answer is about another program")
 	case !isFresh(o.ObservedAt, t.now, t.config.MaxStatusAge):
 		doubt = staleError(o.ObservedAt, t.now, t.config.MaxStatusAge)
@@ -127,15 +127,15 @@ func (s *Store) askStatus(ctx context.Context, signed *program.Signed) statusAns
 
 // signedProgram returns a program for the sources to be asked about, outside any transaction.
 func (s *Store) signedProgram(ctx context.Context, ref ProgramRef) (*program.Signed, error) {
-	if signed := s.programs.get(ref.Digest); signed != nil && signed.Program.TenantID == ref.TenantID {
-		return signed, nil
+	if cached, ok := s.programs.get(ref.Digest); ok && cached.verified.Program.TenantID == ref.TenantID {
+		return &cached.verified.Signed, nil
 	}
 	return view(ctx, s, func(t *txn) (*program.Signed, error) {
 		p, err := t.program(ref)
 		if err != nil {
 			return nil, err
 		}
-		return p.Signed, nil
+		return &p.Signed, nil
 	})
 }
 
@@ -152,7 +152,7 @@ func (s *Store) RefreshStatus(ctx context.Context, ref ProgramRef) (program.Stat
 		if err != nil {
 			return "", err
 		}
-		t.aboutProgram(p.Signed)
+		t.aboutProgram(&p.Signed)
 		before := p.Observed
 		if err := t.storeStatus(p, said); err != nil {
 			return "", err

@@ -79,7 +79,7 @@ func (s *Store) SetStatus(ctx context.Context, ref ProgramRef, status program.St
 		if err != nil {
 			return "", err
 		}
-		t.aboutProgram(p.Signed)
+		t.aboutProgram(&p.Signed)
 		t.detail.Note = note
 		if status == program.Revoked && p.Declared == status {
 			return status, unchanged{}
@@ -106,15 +106,15 @@ func (t *txn) declare(p *registered, status program.Status) error {
 	p.Declared = status
 	current, err := t.readRegister(p)
 	if err != nil {
+		p.Declared = before
 		return err
 	}
-	if p.Observed = current; current.Status == program.Revoked && status != program.Revoked {
+	p.Observed, t.detail.Status = current, current.Status
+	p.save(t)
+	if current.Status == program.Revoked && status != program.Revoked {
 		p.Declared = before
-		p.save(t)
 		return t.inactive(p)
 	}
-	p.save(t)
-	t.detail.Status = current.Status
 	return nil
 }
 

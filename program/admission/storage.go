@@ -3,6 +3,7 @@ package admission
 import (
 	"cmp"
 	"iter"
+	"slices"
 	"strings"
 	"sync"
 
@@ -184,11 +185,11 @@ type occurrence struct {
 
 // registration is all that is stored of a program but the artifact, which is kept as evidence.
 type registration struct {
-	Artifact     predicate.Digest `json:"artifact"`
-	RegisteredAt program.Time     `json:"registered_at"`
-	// Key verified the artifact, under the ledger's policy of that id if there is one.
-	Key      keys.PublicKey `json:"key"`
-	PolicyID string         `json:"policy_id,omitzero"`
+	ArtifactDigest predicate.Digest `json:"artifact"`
+	RegisteredAt   program.Time     `json:"registered_at"`
+	// KeyPEM verified the artifact, under the ledger's policy of that id if there is one.
+	KeyPEM   string `json:"key"`
+	PolicyID string `json:"policy_id,omitzero"`
 	// Declared is the program's entry in the status register.
 	Declared     program.Status    `json:"declared,omitzero"`
 	Observed     observed          `json:"observed"`
@@ -199,13 +200,18 @@ type registration struct {
 // registered is a program as one transaction sees it.
 type registered struct {
 	*registration
-	// Signed is shared between transactions.
-	*program.Signed
+	// Verified is shared between transactions.
+	*program.Verified
 }
 
 func (p *registered) ref() ProgramRef { return ProgramRef{p.Program.TenantID, p.Digest} }
 
-func (p *registered) save(t *txn) { programKey(p.ref()).put(t, *p.registration) }
+// save has the program written once, as it stands when the rules are done.
+func (p *registered) save(t *txn) {
+	if !slices.Contains(t.changed, p) {
+		t.changed = append(t.changed, p)
+	}
+}
 
 func (t *txn) program(ref ProgramRef) (*registered, error) {
 	stored := programKey(ref).get(t)
@@ -213,17 +219,21 @@ func (t *txn) program(ref ProgramRef) (*registered, error) {
 		return nil, reason.Refuse(ProgramNotFound, "the tenant %s has no registered program with the digest %s", ref.TenantID, ref.Digest).
 			WithHint("register it with 'fluxseal program register', or check that this is the right ledger")
 	}
-	signed := t.programs.get(ref.Digest)
-	if signed == nil {
-		artifact, err := t.tx.Evidence(stored.Artifact)
+	cached, ok := t.programs.get(ref.Digest)
+	if !ok || cached.artifact != stored.ArtifactDigest {
+		artifact, err := t.tx.Evidence(stored.ArtifactDigest)
 		if err != nil {
 			return nil, err
 		}
-		if signed, err = program.ParseUnverified(artifact); err != nil || signed.Digest != ref.Digest {
+		signed, err := program.ParseUnverified(artifact)
+		key, keyErr := keys.ParsePublicKey([]byte(stored.KeyPEM))
+		if err != nil || keyErr != nil || signed.Digest != ref.Digest {
 			return nil, damaged("the signed program %s is missing or changed", ref.Digest)
 		}
-		t.programs.add(signed)
+		cached = cachedProgram{&program.Verified{Signed: *signed, Key: key}, stored.ArtifactDigest}
+		t.programs.add(cached)
 	}
+	signed := cached.verified
 	if len(stored.Tally.Nodes) != len(signed.Program.Nodes) || len(stored.Tally.Budgets) != len(signed.Program.Budgets) {
 		return nil, damaged("the counters of the program %s do not fit it", ref.Digest)
 	}
@@ -256,22 +266,28 @@ const maxCachedBytes = 64 << 20
 // A programCache holds parsed programs by digest. It does not say that they are registered.
 type programCache struct {
 	mu     sync.Mutex
-	parsed map[predicate.Digest]*program.Signed
+	parsed map[predicate.Digest]cachedProgram
 	size   int
 }
 
-func (c *programCache) get(digest predicate.Digest) *program.Signed {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.parsed[digest]
+type cachedProgram struct {
+	verified *program.Verified
+	artifact predicate.Digest
 }
 
-func (c *programCache) add(signed *program.Signed) {
+func (c *programCache) get(digest predicate.Digest) (cachedProgram, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	cached, ok := c.parsed[digest]
+	return cached, ok
+}
+
+func (c *programCache) add(cached cachedProgram) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.parsed == nil || c.size > maxCachedBytes {
-		c.parsed, c.size = map[predicate.Digest]*program.Signed{}, 0
+		c.parsed, c.size = map[predicate.Digest]cachedProgram{}, 0
 	}
-	c.parsed[signed.Digest] = signed
-	c.size += len(signed.Artifact)
+	c.parsed[cached.verified.Digest] = cached
+	c.size += len(cached.verified.Artifact)
 }

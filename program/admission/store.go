@@ -82,7 +82,8 @@ type txn struct {
 	tx  *ledger.Tx
 	now program.Time
 	// failed is the first failure of storage. It overrides whatever the rules made of it.
-	failed error
+	failed  error
+	changed []*registered
 
 	log    ledger.Record
 	detail detail
@@ -121,6 +122,9 @@ func (s *Store) update(ctx context.Context, action string, rules func(*txn) erro
 		verdict = rules(t)
 		if t.failed != nil || verdict != nil && !reason.IsRefusal(verdict) {
 			return cmp.Or(t.failed, verdict)
+		}
+		for _, p := range t.changed {
+			programKey(p.ref()).put(t, *p.registration)
 		}
 		if verdict != nil {
 			t.log.SetOutcome(verdict)

@@ -228,7 +228,9 @@ func (r *replay) perform(step traceStep, id string) object {
 		evidence = new(digest("evidence"))
 	}
 	// The claim is made afresh from the record, as another process would have to.
-	claim := func() admission.Claim { return must(r.store.Record(r.ctx, held.Claim.Ref)).Claim(held.Claim.OwnerToken) }
+	claim := func() admission.Claim {
+		return must(r.store.Record(r.ctx, held.Claim.Ref)).Claim(held.Claim.OwnerToken)
+	}
 	var err error
 	switch step.Op {
 	case "register":

@@ -1,0 +1,93 @@
+package admission_test
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/fluxseal/fluxseal/ledger"
+	"github.com/fluxseal/fluxseal/program"
+	"github.com/fluxseal/fluxseal/program/admission"
+)
+
+func TestCheckFindsDamage(t *testing.T) {
+	eachWorld(t, func(w *world) {
+		p := draft("release", start)
+		p.MaxConcurrentEffects = 1
+		s := w.activate(p)
+		g := w.begin(s, "build", "a")
+		must(w.reserve(s, "build", "b"))
+		must(w.reserveOrdinary("c", asItIs))
+		journal := must(w.Journal(w.ctx, g.Claim.Ref))
+		occurrences := "admission/occurrence acme " + s.Digest.Hex()
+
+		// With no old text the entry is deleted; with a key that is absent, it is made up.
+		for _, test := range []struct {
+			prefix, old, replacement string
+			want                     admission.Invariant
+		}{
+			{"admission/record acme a", `"event":"INVOKING"`, `"event":"RELEASED"`, admission.DigestMismatch},
+			{"admission/record acme a", `"revision":1`, `"revision":2`, admission.SequenceMismatch},
+			{"admission/record acme a", `"execution_right":"CONSUMED"`, `"execution_right":"RESERVED"`, admission.RecordMismatch},
+			{"admission/record acme a", journal[0].RecordDigest.Hex(), digest("x").Hex(), admission.PredecessorMismatch},
+			{"admission/record acme a", "", "", admission.UnaccountedEntries},
+			{"admission/snapshot", "", "", admission.SnapshotMismatch},
+			{"admission/operation acme a", `"a"`, `"b"`, admission.OperationMismatch},
+			{"admission/holder", "", "", admission.ResourceMismatch},
+			{"admission/holder acme replay stray ", "", `"a"`, admission.UnaccountedEntries},
+			{"admission/ordinary", "", "", admission.FenceMismatch},
+			{"admission/fence", "", "", admission.FenceMismatch},
+			{"admission/head", "", "", admission.HeadMismatch},
+			{"admission/unfinished", "", "", admission.OccurrenceMismatch},
+			{occurrences + " a", "INVOKING", "COMMITTED", admission.OccurrenceMismatch},
+			{occurrences + " b", string(program.Reserved), "INVOKING", admission.CeilingExceeded},
+			{"admission/program", `"consumed":1`, `"consumed":0`, admission.CountMismatch},
+			{"admission/program", `"total":2`, `"total":1`, admission.CountMismatch},
+		} {
+			before := ledger.Entry{Key: test.prefix}
+			w.want("", w.ledger.Update(w.ctx, func(tx *ledger.Tx) error {
+				for entry, err := range tx.Scan(test.prefix) {
+					before = must(entry, err)
+					break
+				}
+				switch {
+				case before.Value == nil:
+					tx.Put(before.Key, []byte(test.replacement))
+				case test.old == "":
+					tx.Delete(before.Key)
+				case !bytes.Contains(before.Value, []byte(test.old)):
+					return errors.New("nothing to replace in " + string(before.Value))
+				default:
+					tx.Put(before.Key, bytes.Replace(before.Value, []byte(test.old), []byte(test.replacement), 1))
+				}
+				return nil
+			}))
+			found := violations(w.ledger)
+			if !slices.ContainsFunc(found, func(v admission.Violation) bool { return v.Invariant == test.want && v.IsDamage() }) {
+				w.Errorf("%+v: found %v", test, found)
+			}
+			w.want("", w.ledger.Update(w.ctx, func(tx *ledger.Tx) error {
+				if tx.Delete(before.Key); before.Value != nil {
+					tx.Put(before.Key, before.Value)
+				}
+				return nil
+			}))
+		}
+	})
+}
+
+func TestDamageIsNeverTakenForAbsence(t *testing.T) {
+	eachWorld(t, func(w *world) {
+		s := w.activate(draft("release", start))
+		key := "admission/fence acme " + s.Program.AuthorizationDigest.Hex() + " "
+		set := func(value string) {
+			w.want("", w.ledger.Update(w.ctx, func(tx *ledger.Tx) error { tx.Put(key, []byte(value)); return nil }))
+		}
+		set("garbled")
+		w.want(ledger.Damaged, failure(w.reserveOrdinary("a", under(s))))
+		w.want(admission.NotFound, failure(w.Record(w.ctx, admission.Ref{TenantID: tenant, AdmissionID: "a"})))
+		w.want(ledger.Damaged, admission.Check(w.ctx, w.ledger, func(admission.Violation) {}))
+		set(`"` + s.Digest.String() + `"`)
+	})
+}
