@@ -61,8 +61,8 @@ type Result struct {
 	ArchiveDigest predicate.Digest  `json:"archive_digest,omitzero"`
 	Profile       predicate.Profile `json:"profile,omitzero"`
 	Files         int               `json:"files,omitzero"`
-	Tally         `json:",embed"`
-	Warnings      []reason.Finding `json:"warnings,omitempty"`
+	Tally
+	Warnings []reason.Finding `json:"warnings,omitempty"`
 }
 
 // Archive reads an archive once, and passes it if it is sound and enough of the signatures count.

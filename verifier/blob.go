@@ -23,7 +23,7 @@ type BlobOptions struct {
 // A BlobResult is the outcome for a blob.
 type BlobResult struct {
 	Digest predicate.Digest `json:"digest,omitzero"`
-	Tally  `json:",embed"`
+	Tally
 }
 
 // Blob passes any bytes that enough owners have signed, directly or as a subject of an in-toto

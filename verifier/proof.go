@@ -35,7 +35,7 @@ type ProofResult struct {
 	MerkleRoot    predicate.Digest  `json:"merkle_root,omitzero"`
 	ArchiveDigest predicate.Digest  `json:"archive_digest,omitzero"`
 	Profile       predicate.Profile `json:"profile,omitzero"`
-	Tally         `json:",embed"`
+	Tally
 }
 
 // Proof passes a file that a proof places in a bundle whose Statement enough owners have signed.

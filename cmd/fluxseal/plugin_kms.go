@@ -10,7 +10,6 @@ import (
 
 	"github.com/sigstore/sigstore/pkg/signature/kms/cliplugin/common"
 
-	"github.com/fluxseal/fluxseal/internal/text"
 	"github.com/fluxseal/fluxseal/keys"
 	"github.com/fluxseal/fluxseal/predicate"
 	"github.com/fluxseal/fluxseal/reason"
@@ -37,14 +36,9 @@ func (a *app) kmsPlugin(ctx context.Context, args []string) error {
 		if reply.VerifySignature != nil {
 			a.printError(failure) // For an attestation, cosign drops the reply's text.
 		}
-		message := "fluxseal: " + failure.Message
-		for _, finding := range failure.Findings {
-			message += "; " + finding.String()
-		}
-		if message += " [" + string(failure.Code) + "]"; failure.Hint != "" {
-			message += " (" + failure.Hint + ")"
-		}
-		reply = common.PluginResp{ErrorMessage: text.Escape(message)}
+		var message strings.Builder
+		(&app{stderr: &message}).printError(failure)
+		reply = common.PluginResp{ErrorMessage: strings.TrimSpace(message.String())}
 	}
 	if err := json.NewEncoder(a.stdout).Encode(reply); err != nil || failure == nil {
 		return err

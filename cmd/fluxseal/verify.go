@@ -28,10 +28,10 @@ type verifyFlags struct {
 
 // verifyOutput is the outcome for one archive.
 type verifyOutput struct {
-	Archive         string `json:"archive"`
-	IntegrityOnly   bool   `json:"integrity_only,omitzero"`
-	verifier.Result `json:",embed"`
-	Extracted       string `json:"extracted,omitzero"`
+	Archive       string `json:"archive"`
+	IntegrityOnly bool   `json:"integrity_only,omitzero"`
+	verifier.Result
+	Extracted string `json:"extracted,omitzero"`
 }
 
 func (a *app) verifyCommand() *cobra.Command {

@@ -82,8 +82,8 @@ func (a *app) verifyBlob(ctx context.Context, f *verifyBlobFlags, blob string) e
 	recording.wait()
 	a.noteSignatures(result.Tally, err)
 	return report(a, &struct {
-		File                string `json:"file"`
-		verifier.BlobResult `json:",embed"`
+		File string `json:"file"`
+		verifier.BlobResult
 	}{blob, *result}, err, func() {
 		a.printf("verified %s", blob)
 		a.printf("  digest   %s", result.Digest)
