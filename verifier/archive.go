@@ -107,7 +107,7 @@ func (v *Verifier) examineBundle(ctx context.Context, b *Bundle, whole *keys.Mes
 			}
 			return signed.Check(actual)
 		}
-		verified, err := c.signature.Verify(trust, manifest, statement, whole)
+		verified, err := v.verifyDetached(c, trust, manifest, statement, whole)
 		if err != nil {
 			return err
 		}

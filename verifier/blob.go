@@ -31,7 +31,7 @@ type BlobResult struct {
 // Statement claims. The result is never nil.
 func (v *Verifier) Blob(ctx context.Context, blob io.Reader, signatures []SignatureFile, options BlobOptions) (*BlobResult, error) {
 	claims := parseClaims(signatures)
-	message, start := keys.NewMessage(signaturesOf(claims)...), &head{limit: maxExplainedText}
+	message, start := keys.NewMessage(signaturesOf(claims)...), &head{limit: maxExplainedStream}
 	if err := drain(ctx, blob, message, start); err != nil {
 		tally, err := v.decide(ctx, &hearing{record: ledger.Record{Action: "verify-blob", Subject: options.Name}, failure: err})
 		return &BlobResult{Tally: tally}, err

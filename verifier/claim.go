@@ -87,6 +87,19 @@ func (v *Verifier) trustNow() keys.Trust {
 	return trust
 }
 
+// verifyDetached first tries the key that a bare signature's file name suggests. The signature
+// itself names none, and for Ed25519 the only other way is to try every key.
+func (v *Verifier) verifyDetached(c *claim, trust keys.Trust, messages ...*keys.Message) (*keys.Verified, error) {
+	if name, ok := strings.CutSuffix(c.report.File, ".raw.sig"); ok && c.report.Format == keys.Raw {
+		likely := trust
+		likely.Keys = keys.NewKeyring(v.byTag()[name[strings.LastIndexByte(name, '.')+1:]])
+		if verified, err := c.signature.Verify(likely, messages...); err == nil {
+			return verified, nil
+		}
+	}
+	return c.signature.Verify(trust, messages...)
+}
+
 // attribute finds the entry that governs a verified signature. A key that the policy lists is judged
 // by its own entry, whatever certificate it comes in.
 func (v *Verifier) attribute(c *claim, verified *keys.Verified) error {

@@ -47,7 +47,7 @@ func (v *Verifier) Proof(ctx context.Context, proofFile []byte, file io.Reader, 
 	}
 	result, h := &ProofResult{}, &hearing{}
 	proof, err := predicate.ParseProof(proofFile)
-	contents, start := sha256.New(), &head{limit: maxExplainedText}
+	contents, start := sha256.New(), &head{limit: maxExplainedStream}
 	if err == nil {
 		err = drain(ctx, file, contents, start)
 	}

@@ -13,6 +13,7 @@ import (
 // These bound the work spent on telling why a text no longer matches its signature.
 const (
 	maxExplainedText       = 4 << 20
+	maxExplainedStream     = 1 << 20
 	maxExplainedSignatures = 8
 )
 
@@ -97,6 +98,9 @@ func (h *head) Write(p []byte) (int, error) {
 	if h.cut = h.cut || len(h.data)+len(p) > h.limit; h.cut {
 		h.data = nil
 	} else {
+		if len(h.data)+len(p) > cap(h.data) {
+			h.data = slices.Grow(h.data, max(len(p), len(h.data))) // Doubling leaves less garbage than append.
+		}
 		h.data = append(h.data, p...)
 	}
 	return len(p), nil

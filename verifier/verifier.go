@@ -99,6 +99,8 @@ type Verifier struct {
 	policy *policy.Policy
 	rule   policy.Rule
 	trust  keys.Trust
+	// byTag finds a key by the tag in a signature file's name.
+	byTag func() map[string]keys.PublicKey
 	// recall returns the policy as narrowed by the ledger. It is nil if the ledger keeps no memory of it.
 	recall func(*ledger.Tx) (*ledger.Trust, error)
 }
@@ -120,6 +122,13 @@ func New(p *policy.Policy, options Options) (*Verifier, error) {
 	for _, s := range p.Signers() {
 		byKind[s.Kind] = append(byKind[s.Kind], s.PublicKey)
 	}
+	v.byTag = sync.OnceValue(func() map[string]keys.PublicKey {
+		index := map[string]keys.PublicKey{}
+		for _, key := range byKind[policy.KindKey] {
+			index[key.Tag()] = key
+		}
+		return index
+	})
 	v.trust = keys.Trust{
 		Keys:        keys.NewKeyring(byKind[policy.KindKey]...),
 		Authorities: keys.NewKeyring(byKind[policy.KindAuthority]...),

@@ -119,6 +119,17 @@ func TestEachFormatCoversEachPart(t *testing.T) {
 	}
 }
 
+func TestAFileNameOnlySuggestsAKey(t *testing.T) {
+	r, v := packRelease(t, "b"), unrecorded(policyOf(1, "", "a", "b"))
+	for _, named := range []string{"a", "b", "stranger"} {
+		signature := signBytes("a", keys.Raw, r.ManifestBytes)
+		signature.Name = "b." + signerNamed(named).Public().Tag() + ".raw.sig"
+		if result, err := r.verify(t, v, signature); err != nil || result.Signatures[0].KeyID != "a" {
+			t.Errorf("named after %s: %v, %+v", named, err, result.Signatures)
+		}
+	}
+}
+
 func TestOrderAndStraysNeverChangeAVerdict(t *testing.T) {
 	r, other := packRelease(t, "b"), packRelease(t, "c")
 	v := unrecorded(policyOf(1, "threshold: 2", "a", "a2, owner: a", "b", "c", "gone, status: REVOKED"))
