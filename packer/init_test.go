@@ -1,6 +1,9 @@
 package packer_test
 
 import (
+	"context"
+	"fmt"
+	"log"
 	"os"
 	"path/filepath"
 	"strings"
@@ -25,4 +28,21 @@ func TestInitTakesAnyFolderName(t *testing.T) {
 			t.Errorf("%q: error %v, warnings %v", name, err, v.Warnings)
 		}
 	}
+}
+
+func ExampleInit() {
+	dir, err := os.MkdirTemp("", "release")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+
+	path, err := packer.Init(dir)
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	validation, err := packer.Validate(context.Background(), dir, packer.Options{})
+	fmt.Println(filepath.Base(path), validation.Attestation.Profile, err)
+	// Output: release.flux.yml core <nil>
 }

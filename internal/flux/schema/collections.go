@@ -30,6 +30,7 @@ func mappingOf(known members, isClosed bool, further []rule) rule {
 		}
 	}
 	slices.Sort(required)
+	further = slices.DeleteFunc(further, func(check rule) bool { return check == nil })
 	return func(c *checker, n *yaml11.Node) {
 		if !c.expect(n, yaml11.Mapping) {
 			return

@@ -36,7 +36,7 @@ func newFluid(patch int) *fluid {
 
 func isEmail(s string) bool { return strings.Contains(s, "@") }
 
-// since is a rule that came with release 0.7.patch.
+// since is a rule that came with release 0.7.patch. For earlier releases it is nil.
 func (f *fluid) since(patch int, check rule) rule {
 	if f.patch < patch {
 		return nil
@@ -50,11 +50,6 @@ func (f *fluid) also(patch int, words string) string {
 		return ""
 	}
 	return " " + words
-}
-
-// inForce is a condition that releases before 0.7.patch did not test.
-func (f *fluid) inForce(patch int, cond condition) condition {
-	return condition{cond.phrase, func(n *yaml11.Node) bool { return f.patch >= patch && cond.holds(n) }}
 }
 
 // tagged is a closed mapping that may also carry tags and labels.
@@ -162,7 +157,7 @@ func (f *fluid) consumes() rule {
 		"contractVersion":   f.since(6, f.semver),
 		"upstreamWorkspace": f.since(6, filled),
 		"upstreamDigest":    f.since(6, sha256Digest()),
-	}, when(f.inForce(6, has("upstreamWorkspace")), needs("upstreamDigest"))))
+	}, f.since(6, when(has("upstreamWorkspace"), needs("upstreamDigest")))))
 }
 
 func (f *fluid) consumers() rule {

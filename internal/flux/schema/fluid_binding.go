@@ -37,9 +37,9 @@ func (f *fluid) onCloud(platform string, principal rule, foreignKeys ...string) 
 		}
 		return true
 	})
-	return when(f.inForce(6, is("platform", platform)),
+	return f.since(6, when(is("platform", platform),
 		member("encryption", member("kms", ifText(ownKey))),
-		member("principals", mapOf(textOr(principal, listOf(principal)))))
+		member("principals", mapOf(textOr(principal, listOf(principal))))))
 }
 
 func (f *fluid) location() rule {

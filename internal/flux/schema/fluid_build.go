@@ -59,7 +59,7 @@ func (f *fluid) trigger() rule {
 		"schedule": text, "cron": text, "timezone": text, "event": text, "condition": text, "timetable": anyMapping,
 		"datasets":         listOf(textOr(text, open(members{"productId!": identifier, "exposeId!": identifier, "versionConstraint": text}))),
 		"datasetsOperator": oneOf("any all"),
-	}, when(f.inForce(6, is("type", "continuous")), forbids("cron", "schedule", "datasets", "event", "timetable")))
+	}, f.since(6, when(is("type", "continuous"), forbids("cron", "schedule", "datasets", "event", "timetable"))))
 }
 
 func runtime() rule {

@@ -130,8 +130,8 @@ func (f *fluid) exposePolicy() rule {
 				"access": oneOf("allow deny" + f.also(6, "mask")),
 				"mask":   f.since(6, oneOf("last_four first_four nullify")),
 			},
-				when(f.inForce(6, is("access", "mask")), needs("mask")),
-				when(f.inForce(6, has("mask")), needs("access"), member("access", oneOf("mask"))),
+				f.since(6, when(is("access", "mask"), needs("mask"))),
+				f.since(6, when(has("mask"), needs("access"), member("access", oneOf("mask")))),
 			)),
 			"rowFilters": f.since(6, listOf(closed(members{
 				"principal!": text, "where!": filled, "description": text,

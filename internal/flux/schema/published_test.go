@@ -106,7 +106,7 @@ func (c comparison) agreeEverywhere() []any {
 	subschemas := subschemasOf(c.theirs, map[published]bool{})
 	for _, s := range subschemas {
 		for name, remove := range constraintsOf(s) {
-			name = s.Location[strings.Index(s.Location, "#"):] + " " + name
+			name = pointerTo(s) + " " + name
 			if isImplied(s, name) {
 				implied++
 				continue
@@ -125,6 +125,11 @@ func (c comparison) agreeEverywhere() []any {
 	c.checkKeywords(subschemas)
 	c.t.Logf("%d samples reach %d constraints; %d more follow from others", len(c.verdicts), reached, implied)
 	return g.samples
+}
+
+func pointerTo(s published) string {
+	_, pointer, _ := strings.Cut(s.Location, "#")
+	return "#" + pointer
 }
 
 func subschemasOf(s published, seen map[published]bool) []published {
@@ -194,7 +199,7 @@ func (c comparison) checkKeywords(subschemas []published) {
 		$schema $id $defs $comment title description examples default deprecated errorMessage`)
 	for _, s := range subschemas {
 		at := c.raw
-		for _, token := range strings.Split(s.Location[strings.Index(s.Location, "#"):], "/")[1:] {
+		for _, token := range strings.Split(pointerTo(s), "/")[1:] {
 			if list, ok := at.([]any); ok {
 				var i int
 				_, _ = fmt.Sscan(token, &i)

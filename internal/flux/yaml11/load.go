@@ -23,7 +23,7 @@ const (
 // The bounds on all the documents that share a [Budget].
 const (
 	maxTotalDocuments  = 250_000
-	maxTotalValues     = 10_000_000
+	maxTotalValues     = 5_000_000
 	maxTotalCharacters = 256 << 20
 )
 
@@ -74,7 +74,7 @@ func Load(name string, data []byte, budget *Budget) (file File) {
 		case nil:
 		case fault:
 			p.file.Documents = nil
-			p.file.Errors = append(p.file.Errors, reason.Finding{File: name, Line: stop.line, Message: stop.message, Fix: stop.fix})
+			p.file.Errors = append(p.file.Errors, reason.Finding{File: name, Line: stop.line, Message: stop.message, Fix: stop.fixFor(p.src)})
 			p.spend()
 		default:
 			panic(stop)
@@ -91,6 +91,21 @@ func Load(name string, data []byte, budget *Budget) (file File) {
 type fault struct {
 	line         int
 	message, fix string
+}
+
+// fixFor looks near the fault for what pasting from a web page leaves behind, which is hard to see.
+func (f fault) fixFor(src string) string {
+	number := 0
+	for line := range strings.Lines(src) {
+		switch number++; {
+		case number < f.line-1 || number > f.line:
+		case strings.Contains(line, ":\u00a0") || strings.HasPrefix(strings.TrimLeft(line, " -"), "\u00a0"):
+			return fmt.Sprintf("replace the no-break space (U+00A0) on line %d with an ordinary space", number)
+		case strings.HasPrefix(line, "```"):
+			return fmt.Sprintf("remove the Markdown fence on line %d", number)
+		}
+	}
+	return f.fix
 }
 
 func fail(line int, fix, format string, args ...any) {

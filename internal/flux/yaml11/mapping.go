@@ -19,7 +19,7 @@ func identityOf(key *Node) keyIdentity {
 	case key.kind == Null:
 		return keyIdentity{}
 	case math.Abs(key.Number) > maxSafeInteger:
-		return keyIdentity{kind: Int, text: key.exact().Text(16)}
+		return keyIdentity{kind: Int, text: string(key.exact().Bytes()), number: key.Number}
 	default:
 		return keyIdentity{kind: Int, number: key.Number}
 	}

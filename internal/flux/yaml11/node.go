@@ -43,6 +43,8 @@ type Node struct {
 	Text string
 	// Number is the nearest double to a number. For a boolean it is 0 or 1.
 	Number float64
+	// large is the value of an integer that Number may not hold exactly.
+	large *big.Int
 	// children holds a list's items, or a mapping's keys and values in turn.
 	children []Node
 	line     int32
@@ -132,7 +134,10 @@ func (n *Node) Members() iter.Seq2[*Node, *Node] {
 		if n.Kind() != Mapping {
 			return
 		}
-		for i := 0; i < len(n.children) && yield(&n.children[i], &n.children[i+1]); i += 2 {
+		for i := 0; i < len(n.children); i += 2 {
+			if !yield(&n.children[i], &n.children[i+1]) {
+				return
+			}
 		}
 	}
 }
@@ -143,7 +148,10 @@ func (n *Node) Items() iter.Seq[*Node] {
 		if n.Kind() != List {
 			return
 		}
-		for i := 0; i < len(n.children) && yield(&n.children[i]); i++ {
+		for i := range n.children {
+			if !yield(&n.children[i]) {
+				return
+			}
 		}
 	}
 }
@@ -181,9 +189,8 @@ func Compare(a, b *Node) int {
 
 // exact returns the value of a whole number.
 func (n *Node) exact() *big.Int {
-	if n.kind == Int {
-		value, _ := parseInteger(n.Text)
-		return value
+	if n.large != nil {
+		return n.large
 	}
 	value, _ := big.NewFloat(n.Number).Int(nil)
 	return value

@@ -40,7 +40,8 @@ const fixIndentation = "check the indentation and the quotes on this line and th
 
 func (p *parser) stream() {
 	for first := true; ; first = false {
-		for !first && p.skip(documentEnd) {
+		if !first && p.skip(documentEnd) {
+			continue
 		}
 		if p.peek() == endOfFile {
 			return

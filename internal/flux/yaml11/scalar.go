@@ -129,7 +129,7 @@ func spellsFloat(s string, signed bool) bool {
 
 // setInteger reads the value of an integer, and reports whether its text is one.
 func setInteger(n *Node) bool {
-	if small, err := strconv.ParseInt(n.Text, 10, 64); err == nil && n.Text[0] > '0' {
+	if small, err := strconv.ParseInt(n.Text, 10, 53); err == nil && (n.Text[0] > '0' || n.Text == "0") {
 		n.Number = float64(small)
 		return true
 	}
@@ -138,6 +138,7 @@ func setInteger(n *Node) bool {
 		fail(n.Line(), "put it in quotes", "the integer has more than %d digits", maxIntegerDigits)
 	}
 	if value != nil {
+		n.large = value
 		n.Number, _ = value.Float64()
 	}
 	return value != nil

@@ -107,6 +107,14 @@ func TestRefuses(t *testing.T) {
 	}
 }
 
+func TestNamesWhatPastingLeftBehind(t *testing.T) {
+	for source, want := range map[string]string{"a:\u00a01\nb: 2": "(U+00A0) on line 1", "```yaml\na: 1\n```": "fence on line 1"} {
+		if errs := load(source).Errors; len(errs) != 1 || !strings.Contains(errs[0].Fix, want) {
+			t.Errorf("%q: got %+v", source, errs)
+		}
+	}
+}
+
 func TestWarnsWhereDialectsDiffer(t *testing.T) {
 	for want, spellings := range []string{
 		0: "true FALSE 'no' 0 07 0x1F 1.5 1.0e+3 1.2.3 0:30 2027-01-31 {a:1}",
