@@ -30,6 +30,9 @@ type comparison struct {
 
 func compare(t *testing.T, family Family, version string, file []byte) comparison {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("compares tens of thousands of samples")
+	}
 	raw, err := jsonschema.UnmarshalJSON(bytes.NewReader(file))
 	if err != nil {
 		t.Fatal(err)

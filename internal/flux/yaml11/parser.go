@@ -3,6 +3,7 @@ package yaml11
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/fluxseal/fluxseal/reason"
@@ -188,6 +189,9 @@ func (p *parser) scalar(line int, text, tagName string, plain bool) Node {
 	p.grow(line, size{1, utf8.RuneCountInString(text)})
 	n := Node{Text: text, kind: String, line: int32(line), height: 1}
 	switch {
+	case tagName == "!" && (strings.HasSuffix(text, "\n") || text == "!" || text == "&" || text == "*"):
+		// No plain scalar is spelled so, and the reference does not always take it for text.
+		fail(line, "remove the tag", "the tag ! does not fit %q", Shorten(text))
 	case tagName == "!" || tagName == "" && plain:
 		p.typeByText(&n)
 	case tagName != "":

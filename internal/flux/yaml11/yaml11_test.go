@@ -71,6 +71,7 @@ var refused = []struct{ source, want string }{
 	{"!!float inf", "does not fit"},
 	{"!!bool y", "does not fit"},
 	{"!!str []", "does not fit"},
+	{`! "1\n"`, "does not fit"},
 	{"!!map a", "does not fit"},
 	{"!!pairs []", "JSON cannot hold"},
 	{"!!python/none ''", "unknown tag !!python/none"},
