@@ -1,11 +1,13 @@
 package admission_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/fluxseal/fluxseal/ledger"
+	"github.com/fluxseal/fluxseal/policy"
 	"github.com/fluxseal/fluxseal/program"
 	"github.com/fluxseal/fluxseal/program/admission"
 	"github.com/fluxseal/fluxseal/reason"
@@ -187,5 +189,24 @@ func TestRevokingAKeyBindsItsProgramsAtOnce(t *testing.T) {
 		if status := must(report(w.ctx, w.Store, idle, w.now())).Report.Status; status != program.Revoked {
 			w.Errorf("the report says %s", status)
 		}
+	})
+}
+
+func TestAKeyThatLeavesThePolicyStopsItsPrograms(t *testing.T) {
+	eachWorld(t, func(w *world) {
+		rotated, abandoned := w.activate(draft("rotated", start)), w.activate(draft("abandoned", start))
+		without := func(serial int, more string) *policy.Policy {
+			return must(policy.Parse(fmt.Appendf(nil, "{version: 1, name: acme, serial: %d, keys: [{id: spare, owner: %s, public_key: %q, %s}], %s}",
+				serial, issuer.ID, signerNamed("spare").Public().SSH(), authorizes, more)))
+		}
+		resigned := func(old *program.Signed) *program.Signed {
+			return must(program.Sign(w.ctx, nextVersion(old), program.Issuer{ID: issuer.ID, KeyID: "spare"}, signerNamed("spare")))
+		}
+		w.want("", w.ledger.Trust(w.ctx, without(2, "")))
+		w.want(admission.StatusIndeterminate, failure(w.reserve(rotated, "build", "a")))
+		w.want("", w.supersede(resigned(rotated)))
+		w.want("", w.ledger.Trust(w.ctx, without(3, fmt.Sprintf("revoked_keys: [%q]", signerNamed("authorizer").Public().Fingerprint()))))
+		w.want(admission.SupersessionInvalid, w.supersede(resigned(abandoned)))
+		w.want(admission.ProgramRevoked, failure(w.reserve(abandoned, "build", "a")))
 	})
 }

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/fluxseal/fluxseal/predicate"
 	"github.com/fluxseal/fluxseal/program"
 	"github.com/fluxseal/fluxseal/reason"
@@ -83,19 +81,6 @@ func (s *Snapshot) Digest() predicate.Digest { return s.digest }
 // MarshalJSON writes the sealed form, which [ParseForm] reads.
 func (s *Snapshot) MarshalJSON() ([]byte, error) {
 	return fmt.Appendf(nil, `{"body":%s,"snapshot_digest":"%s"}`, s.canonical, s.digest), nil
-}
-
-// marshal encodes a value that has been checked, and so cannot fail to.
-func marshal(value any) []byte {
-	data, err := json.Marshal(value)
-	if err != nil {
-		panic(fmt.Sprintf("admission: encoding a valid %T: %v", value, err))
-	}
-	return data
-}
-
-func hashOf(domain string, value any) predicate.Digest {
-	return program.DomainDigestOfCanonical(domain, marshal(value))
 }
 
 // A Binding ties a snapshot to one occurrence, so that it can serve no other.

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 	"unicode/utf16"
 
 	"github.com/go-json-experiment/json"
@@ -200,7 +199,6 @@ func TestTheLargestSnapshotIsAdmitted(t *testing.T) {
 		w.want(admission.InvalidResources, failure(w.Reserve(w.ctx, request)))
 		b.Resources = b.Resources[1:]
 		g := must(w.Begin(w.ctx, must(w.Reserve(w.ctx, request)).Claim))
-		w.advance(time.Second)
 		stored := must(w.Snapshot(w.ctx, g.Record.SnapshotDigest))
 		if digestOfForm(must(admission.ParseForm(must(json.Marshal(stored))))) != g.Snapshot.Digest() {
 			w.Error("the stored snapshot is not the one that was admitted")

@@ -42,7 +42,8 @@ func TestStatusMustBeCurrent(t *testing.T) {
 		} {
 			w.want(admission.StatusIndeterminate, failure(reserve(doubtful)))
 		}
-		must(reserve(func(o *observation) { o.Sequence, o.ExpiresAt = 0, s.Program.ExpiresAt }))
+		asRegistered := must(reserve(func(o *observation) { o.Sequence, o.ExpiresAt = 0, s.Program.ExpiresAt }))
+		must(w.Release(w.ctx, asRegistered.Claim, ""))
 		g := must(reserve(func(o *observation) { o.ObservedAt -= 5000 }))
 		w.want(admission.StatusIndeterminate, failure(reserve(func(o *observation) { o.Sequence = 4 })))
 		w.want(admission.StatusIndeterminate, failure(w.Begin(w.ctx, g.Claim)))
@@ -56,7 +57,6 @@ func TestStatusMustBeCurrent(t *testing.T) {
 		}
 
 		// A revocation that nothing has stored yet still stops a successor, and is then final.
-		must(w.Abandon(w.ctx, admission.Ref{TenantID: tenant, AdmissionID: "13"}, ""))
 		edit = func(o *observation) { o.Sequence = 1 }
 		w.want(admission.StatusIndeterminate, w.supersede(sign(nextVersion(s))))
 		edit = func(o *observation) { o.Sequence, o.Status = 7, program.Revoked }

@@ -47,11 +47,11 @@ func (t *txn) trust() (*ledger.Trust, error) {
 
 // distrust returns why the key that authorized a registered program no longer vouches for it, or nil.
 func (t *txn) distrust(trust *ledger.Trust, p *registered) error {
-	if trust.IsRevoked(policy.KeyFingerprints(p.Key)...) {
-		return reason.Refuse(policy.KeyRevoked, "its authorizer key %s is revoked", p.Issuer.KeyID)
-	}
 	signer, listed := trust.Policy.KeyFor(p.Key)
 	if !listed || signer.Owner != p.Issuer.ID {
+		if trust.IsRevoked(policy.KeyFingerprints(p.Key)...) {
+			return reason.Refuse(policy.KeyRevoked, "its authorizer key %s is revoked", p.Issuer.KeyID)
+		}
 		return fmt.Errorf("the ledger's policy no longer lists its authorizer key %s for %s", p.Issuer.KeyID, p.Issuer.ID)
 	}
 	signer = trust.Standing(signer)

@@ -74,15 +74,15 @@ func OpenOnLedger(l *ledger.Ledger, config Config) (*Store, error) {
 	return s, err
 }
 
-// A txn is one operation's ledger transaction. Its methods are the rules and, in storage.go, the
-// reads and writes that they use. A rule makes all its checks before its first write, because a
-// refusal is committed.
+// A txn is one operation's ledger transaction. A refusal is committed like a pass, so an operation
+// makes all its checks before any write that must not outlive one.
 type txn struct {
 	*Store
 	tx  *ledger.Tx
 	now program.Time
 	// failed is the first failure of storage. It overrides whatever the rules made of it.
-	failed  error
+	failed error
+	// changed holds the programs to write once the rules are done.
 	changed []*registered
 
 	log    ledger.Record
