@@ -1,6 +1,7 @@
 package program_test
 
 import (
+	"crypto/ed25519"
 	"fmt"
 	"slices"
 	"testing"
@@ -22,6 +23,17 @@ func BenchmarkVerify(b *testing.B) {
 				}
 				b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "programs/s")
 			})
+		}
+	}
+}
+
+// BenchmarkSignatureAlone is the part of verifying a small program that no parser can save.
+func BenchmarkSignatureAlone(b *testing.B) {
+	message := sign(chain(4, 1)).Artifact
+	public, signature := signer.Public().Crypto().(ed25519.PublicKey), must(signer.Sign(b.Context(), message))
+	for b.Loop() {
+		if !ed25519.Verify(public, message, signature) {
+			b.Fatal("wrong signature")
 		}
 	}
 }
