@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -81,6 +83,22 @@ func TestKeyless(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestVerifyConcurrently(t *testing.T) {
+	instance, signer := sigstoretest.Start(t), newSigner(keys.P384)
+	file := append(sign(t, must(keys.OpenKeyless(keylessOptions(instance, 1))), keys.Sigstore, blob), sign(t, signer, keys.Envelope, blob)...)
+	trust, message := trustWorkflow(instance), keys.MessageOf(blob)
+	trust.Keys = trusting(signer).Keys
+	var all sync.WaitGroup
+	for _, signature := range slices.Repeat(must(keys.ParseSignatures("file", file)), 4) {
+		all.Go(func() {
+			if _, err := signature.Verify(trust, message); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	all.Wait()
 }
 
 func withMember(object []byte, name string, value any) []byte {

@@ -27,6 +27,8 @@ type Message struct {
 	digest  func() predicate.Digest
 	// blind is set if only the digest is known.
 	blind bool
+	// mustKeep is set if the message is of no use without its bytes.
+	mustKeep bool
 
 	mu     sync.Mutex
 	keep   bool
@@ -55,9 +57,9 @@ func NewHashedMessage(digest func() predicate.Digest, signatures ...*Signature) 
 // NewMessageToSign returns an empty Message that [Sign] can sign, once it has been written.
 func NewMessageToSign(signer Signer, format Format) *Message {
 	m := NewMessage()
-	if format == Envelope || format != SSH && !streams(signer) {
-		m.need(wholeMessage)
-	}
+	_, isPlugin := signer.(*pluginSigner)
+	m.mustKeep = format == Envelope || format != SSH && asDigestSigner(signer) == nil
+	m.keep = m.mustKeep || isPlugin && format != SSH
 	return m
 }
 
@@ -83,7 +85,8 @@ func (m *Message) need(hashes ...crypto.Hash) {
 	}
 }
 
-// Write adds bytes to a Message from one of the New functions. It never fails.
+// Write adds bytes to a Message from one of the New functions. It fails only for a message that has
+// grown too large to be signed.
 func (m *Message) Write(data []byte) (int, error) {
 	if m.hashers == nil || m.sums != nil {
 		panic("keys: write to a Message that is already complete")
@@ -95,6 +98,9 @@ func (m *Message) Write(data []byte) (int, error) {
 	}
 	if m.size > MaxWholeMessage {
 		m.keep, m.chunks = false, nil
+		if m.mustKeep {
+			return 0, m.errUnknown(wholeMessage)
+		}
 	}
 	if m.keep {
 		m.chunks = append(m.chunks, slices.Clone(data))

@@ -117,21 +117,21 @@ func signed(h crypto.Hash) func([]byte, error) (*Signed, error) {
 	}
 }
 
-// streams reports whether a signer has no use for more than a digest.
-func streams(signer Signer) bool {
-	_, isPlugin := signer.(*pluginSigner)
-	_, takesDigest := signer.(digestSigner)
-	return takesDigest && !isPlugin && signer.Public().kind != Ed25519
+// asDigestSigner returns nil for a signer that needs the whole message.
+func asDigestSigner(signer Signer) digestSigner {
+	if byDigest, ok := signer.(digestSigner); ok && signer.Public().kind != Ed25519 {
+		return byDigest
+	}
+	return nil
 }
 
 // signValue makes a plain signature, and finds out which hash the signer used.
 func signValue(ctx context.Context, signer Signer, message *Message) (value []byte, h crypto.Hash, err error) {
 	whole, isWhole := message.input(wholeMessage)
-	byDigest, takesDigest := signer.(digestSigner)
-	switch {
+	switch byDigest := asDigestSigner(signer); {
 	case isWhole:
 		value, err = signer.Sign(ctx, whole)
-	case takesDigest && signer.Public().kind != Ed25519:
+	case byDigest != nil:
 		digest := message.Digest()
 		value, err = byDigest.signDigest(ctx, digest[:])
 	default:

@@ -248,6 +248,8 @@ func TestMessagesTooLargeToHold(t *testing.T) {
 	signer := must(keys.NewSigner(key))
 	_, err := keys.Sign(t.Context(), signer, keys.Raw, keys.MessageOf(large), keys.SignOptions{})
 	wantCode(t, err, reason.Unsupported)
+	_, err = keys.NewMessageToSign(signer, keys.Raw).Write(large)
+	wantCode(t, err, reason.Unsupported)
 	_, err = verify(must(signer.Sign(t.Context(), large)), trusting(signer), large)
 	wantCode(t, err, reason.Unsupported)
 
