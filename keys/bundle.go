@@ -5,10 +5,12 @@ import (
 	"context"
 	"crypto"
 	"errors"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 	protobundle "github.com/sigstore/protobuf-specs/gen/pb-go/bundle/v1"
 	protocommon "github.com/sigstore/protobuf-specs/gen/pb-go/common/v1"
+	protorekor "github.com/sigstore/protobuf-specs/gen/pb-go/rekor/v1"
 	"github.com/sigstore/sigstore-go/pkg/bundle"
 	"github.com/sigstore/sigstore-go/pkg/sign"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -46,6 +48,9 @@ func parseBundle(data []byte) ([]*Signature, error) {
 }
 
 func fromBundle(message *protobundle.Bundle, format Format) (*Signature, error) {
+	if material := message.GetVerificationMaterial(); material != nil {
+		material.TlogEntries = slices.DeleteFunc(material.TlogEntries, isUnreadableEntry)
+	}
 	parsed, err := bundle.NewBundle(message)
 	if err != nil {
 		return nil, err
@@ -72,6 +77,12 @@ func fromBundle(message *protobundle.Bundle, format Format) (*Signature, error) 
 		return nil, errors.New("it states no SHA-2 digest of the message")
 	}
 	return s, nil
+}
+
+// isUnreadableEntry is true of what cosign 3.0 logs for an attestation in Rekor v2. sigstore-go refuses
+// the whole bundle for it, though a key's signature needs no entry. Left out, it proves nothing.
+func isUnreadableEntry(entry *protorekor.TransparencyLogEntry) bool {
+	return entry.GetKindVersion().GetKind() == "dsse" && entry.GetKindVersion().GetVersion() == "0.0.2"
 }
 
 // marshalBundle wraps a signature, made with the hash h, on a Statement or else on the message.

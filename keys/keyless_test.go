@@ -16,6 +16,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	protobundle "github.com/sigstore/protobuf-specs/gen/pb-go/bundle/v1"
+	protorekor "github.com/sigstore/protobuf-specs/gen/pb-go/rekor/v1"
 	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/fluxseal/fluxseal/internal/testenv/sigstoretest"
@@ -191,6 +192,20 @@ func TestTimestampOnKeySignature(t *testing.T) {
 			t.Errorf("%s: got %+v, %v; want a pass with no time", name, verified, err)
 		}
 		wantRefusal(t, c.file, keys.Trust{Keys: trust.Keys, Root: c.root, RequireTime: true}, keys.UnprovenSignature)
+	}
+	trust.RequireLog = true
+	wantRefusal(t, file, trust, keys.UnprovenSignature)
+}
+
+func TestUnreadableLogEntryProvesNothing(t *testing.T) {
+	signer := newSigner(keys.P256)
+	file := edited(must(keys.SignStatement(t.Context(), signer, statementAbout(blob), keys.SignOptions{})).File, func(b *protobundle.Bundle) {
+		b.VerificationMaterial.TlogEntries = []*protorekor.TransparencyLogEntry{{KindVersion: &protorekor.KindVersion{Kind: "dsse", Version: "0.0.2"}}}
+	})
+	trust := trusting(signer)
+	trust.Root = rootOf(sigstoretest.Start(t))
+	if verified, err := verify(file, trust, blob); err != nil || verified.Logged {
+		t.Errorf("got %+v, %v; want a pass with no log entry", verified, err)
 	}
 	trust.RequireLog = true
 	wantRefusal(t, file, trust, keys.UnprovenSignature)
