@@ -76,13 +76,13 @@ func TestExactActionFaults(t *testing.T) {
 		`{"action_type":"pay.1","amount":1,"at":"next Monday"}`: "invalid_action mistyped_field:amount mistyped_field:at",
 	} {
 		_, err := program.ExactAction(jsontext.Value(action), payment)
-		got := string(codeOf(err))
+		words := []string{string(codeOf(err))}
 		if err != nil {
 			for _, finding := range reason.Of(err).Findings {
-				got += " " + finding.Message
+				words = append(words, finding.Message)
 			}
 		}
-		if got != want {
+		if got := strings.Join(words, " "); got != want {
 			t.Errorf("%s: got %q, want %q", action, got, want)
 		}
 	}

@@ -200,11 +200,11 @@ func (r *release) race(n int, args func(i int) []string) map[int]int {
 func TestWaitingRunsShareOneSlot(t *testing.T) {
 	t.Parallel()
 	const n = 6
-	plan := fmt.Sprintf("max_concurrent_effects: 1\nmax_total_occurrences: %d\nsteps:\n", n)
+	plan := fmt.Appendf(nil, "max_concurrent_effects: 1\nmax_total_occurrences: %d\nsteps:\n", n)
 	for i := range n {
-		plan += fmt.Sprintf(`  - {id: s%d, run: [sh, -c, "mkdir slot && sleep 0.05 && rmdir slot"]}`+"\n", i)
+		plan = fmt.Appendf(plan, `  - {id: s%d, run: [sh, -c, "mkdir slot && sleep 0.05 && rmdir slot"]}`+"\n", i)
 	}
-	r := newRelease(t, ledgertest.File(t), plan)
+	r := newRelease(t, ledgertest.File(t), string(plan))
 	if statuses := r.race(n, func(i int) []string { return []string{"s" + strconv.Itoa(i), "--wait", "2m"} }); statuses[0] != n {
 		t.Fatalf("exit statuses %v", statuses)
 	}
@@ -264,11 +264,11 @@ func BenchmarkProgramRun(b *testing.B) {
 	for _, steps := range []int{4, 256} {
 		b.Run(fmt.Sprintf("steps=%d", steps), func(b *testing.B) {
 			ledgertest.Each(b, func(b *testing.B, at ledgertest.Location) {
-				plan := "steps:\n  - {id: s0, run: [true], inputs: [policy.yaml], max_runs: 100000, repeat: true}\n"
+				plan := []byte("steps:\n  - {id: s0, run: [true], inputs: [policy.yaml], max_runs: 100000, repeat: true}\n")
 				for i := 1; i < steps; i++ {
-					plan += fmt.Sprintf("  - {id: s%d, needs: [s%d], run: [make, target-%[1]d], inputs: [policy.yaml], timeout: 10m}\n", i, i-1)
+					plan = fmt.Appendf(plan, "  - {id: s%d, needs: [s%d], run: [make, target-%[1]d], inputs: [policy.yaml], timeout: 10m}\n", i, i-1)
 				}
-				r := newRelease(b, at, plan)
+				r := newRelease(b, at, string(plan))
 				timed := func(cmd *exec.Cmd) float64 {
 					start := time.Now()
 					if err := cmd.Run(); err != nil {

@@ -76,7 +76,7 @@ func (a *app) neverStarted(cmd *cobra.Command, err error) error {
 }
 
 func (a *app) runStep(cmd *cobra.Command, f *programRunFlags, path, step string) (*plan.Result, error) {
-	if err := cmp.Or(refuseEmptyFlags(cmd, "bundle", "result"), refuseStdinTwice(append([]string{path}, f.signatures...)...)); err != nil {
+	if err := refuseStdinTwice(append([]string{path}, f.signatures...)...); err != nil {
 		return nil, err
 	}
 	signals := make(chan os.Signal, 8)
@@ -85,7 +85,7 @@ func (a *app) runStep(cmd *cobra.Command, f *programRunFlags, path, step string)
 
 	source, planErr := a.readPlan(path)
 	runner, ledgerErr := f.ledger.openRunner(ctx, a, ledger.ReadWrite)
-	if err := cmp.Or(f.claimResult(path, source), planErr, ledgerErr); err != nil {
+	if err := cmp.Or(f.claimResult(path, source), refuseEmptyFlags(cmd, "bundle", "result"), planErr, ledgerErr); err != nil {
 		return nil, err
 	}
 	options := f.options

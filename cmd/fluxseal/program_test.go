@@ -60,7 +60,7 @@ func init() {
 // writeAuthority writes policy.yaml and the three keys in it: approver.key, reports.key and release.key.
 func writeAuthority(t testing.TB, dir string) {
 	t.Helper()
-	policy := "version: 1\nname: acme\nserial: 1\nkeys:\n"
+	policy := []byte("version: 1\nname: acme\nserial: 1\nkeys:\n")
 	for id, role := range map[string]string{"approver": "program_authorizer", "reports": "report_signer", "release": "bundle_signer"} {
 		public, private, _ := ed25519.GenerateKey(nil)
 		der, derErr := x509.MarshalPKCS8PrivateKey(private)
@@ -68,9 +68,9 @@ func writeAuthority(t testing.TB, dir string) {
 		if err := cmp.Or(derErr, err, os.WriteFile(filepath.Join(dir, id+".key"), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), 0o600)); err != nil {
 			t.Fatal(err)
 		}
-		policy += fmt.Sprintf("  - {id: %s, owner: acme-%[1]s, roles: [%s], public_key: %s}\n", id, role, key.SSH())
+		policy = fmt.Appendf(policy, "  - {id: %s, owner: acme-%[1]s, roles: [%s], public_key: %s}\n", id, role, key.SSH())
 	}
-	if err := os.WriteFile(filepath.Join(dir, "policy.yaml"), []byte(policy), 0o644); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, "policy.yaml"), policy, 0o644); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -97,7 +97,10 @@ func (j *job) worthWaitingFor(open openRuns, progress *admission.Progress) error
 
 // skipIfDone marks the result as skipped if that was asked for, and this very step has committed.
 func (j *job) skipIfDone(ctx context.Context, l lineage, r reading, signed *program.Signed) error {
-	if !j.options.SkipIfCommitted || cmp.Or(r.change(signed.Program, nil), j.plan.change(signed.Program, r.authorization)) != nil {
+	if !j.options.SkipIfCommitted {
+		return nil
+	}
+	if asSigned := cmp.Or(r.change(signed.Program, nil), j.plan.change(signed.Program, r.authorization)) == nil; !asSigned {
 		return nil
 	}
 	return j.ledger.View(ctx, func(tx *ledger.Tx) error {
@@ -186,6 +189,8 @@ func (j *job) explain(ctx context.Context, refusal error, r reading, progress *a
 		if run := h.open[j.step.ID]; run != nil && run.isRunning() {
 			return overtakenError{refusal}
 		}
+		return refusal
+	default:
+		return refusal
 	}
-	return refusal
 }

@@ -112,7 +112,7 @@ func (j *job) record(ctx context.Context, grant *admission.Grant, ending string)
 	defer cancel()
 	evidence, err := strictjson.Canonical(struct {
 		Format string  `json:"@version"`
-		Result *Result `json:",embed"`
+		Result *Result `json:"run"`
 	}{runnerName + ":OUTCOME", j.result})
 	if err != nil {
 		return err

@@ -15,8 +15,8 @@
 //
 // [Plan.Compile] measures each step: every member, with the digests of its input files, as an action
 // of the type tool.call.1. That action is what the step's node allows. A step with a bundle is a
-// profile node instead, whose profile is the same measurement. [Runner.Run] measures with the same code, so
-// a step that differs in any way is refused. Comments, layout and the order of members are not bound.
+// profile node instead, whose profile is the same measurement. [Runner.Run] measures with the same
+// code, so a step that differs in any way is refused. Comments and layout are not bound.
 //
 // This is no sandbox. PATH, the inherited environment and files that are not inputs are not bound.
 //

@@ -153,6 +153,12 @@ func supervise(ctx context.Context, cmd *exec.Cmd, timeout time.Duration, signal
 			if _, isStatus := errors.AsType[*exec.ExitError](err); !isStatus && !errors.Is(err, exec.ErrWaitDelay) {
 				end.fault = err
 			}
+			// A terminal or a service manager signals us both, and the command may have been quicker.
+			select {
+			case signal := <-signals:
+				end.signal = cmp.Or(end.signal, signal)
+			default:
+			}
 			end.status = cmd.ProcessState.ExitCode()
 			if cmd.ProcessState == nil {
 				return end

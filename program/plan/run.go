@@ -70,6 +70,8 @@ type job struct {
 	archive *privateCopy
 	tether  *tether
 	result  *Result
+	// planDigests holds the default authorization digest, by version.
+	planDigests map[int64]predicate.Digest
 }
 
 // Run measures a step, has it admitted under the latest version of the plan's program, runs its

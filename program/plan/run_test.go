@@ -98,9 +98,9 @@ func (r *rig) archive() *Archive {
 	return &Archive{Path: packed.ArchivePath}
 }
 
-// holdReservation leaves a step as a runner would that stopped between reserving and beginning.
-func (r *rig) holdReservation(p *Plan, step string, holder Holder) {
-	ctx := r.Context()
+// holdReservation leaves the first step as a runner would that stopped between reserving and beginning.
+func (r *rig) holdReservation(p *Plan, holder Holder) {
+	ctx, step := r.Context(), p.Steps[0].ID
 	j, progress := &job{plan: p, step: must(p.Step(step))}, must(r.head(ctx, p))
 	run := &Run{ID: "run:" + progress.Now.String(), ProgramDigest: progress.Signed.Digest, Holder: holder, BeginBy: progress.Now.Add(ReservationTime)}
 	body := j.snapshot(run, must(j.read(ctx, progress.State.Version)), progress.Now)
@@ -144,8 +144,7 @@ func TestEveryMemberOfAStepIsBound(t *testing.T) {
 	must(r.run(p, "publish", archive))
 }
 
-// Whichever transaction of a run an input changes at, the command starts on the signed contents or
-// not at all, up to the second measurement.
+// The input changes at each transaction of a run in turn, up to the one that reserves.
 func TestInputIsMeasuredAgainToBegin(t *testing.T) {
 	r := newRig(t, ledgertest.File(t))
 	p := must(r.approve(head + "steps: [{id: a, run: [true], inputs: [publish.sh]}]"))
@@ -189,26 +188,26 @@ func TestAbandonedReservations(t *testing.T) {
 		r := newRig(t, at)
 		p, elsewhere := must(r.approve(text)), Holder{Host: "elsewhere", PID: 7, Space: "elsewhere"}
 
-		r.holdReservation(p, "a", elsewhere)
+		r.holdReservation(p, elsewhere)
 		r.wantRefused(p, "a", nil, admission.OccurrenceExhausted)
 		_, err := r.approve(text)
 		wantCode(t, err, admission.ReservedWorkExists)
 		r.ahead.Add(int64(ReservationTime))
 		must(r.approve(text))
 
-		r.holdReservation(p, "a", elsewhere)
+		r.holdReservation(p, elsewhere)
 		r.ahead.Add(int64(ReservationTime))
 		must(r.run(p, "a", nil))
 
 		must(r.approve(text))
-		r.holdReservation(p, "a", elsewhere)
+		r.holdReservation(p, elsewhere)
 		if done := must(r.Reconcile(t.Context(), r.ref(p), "a", Finding{Outcome: program.ProvenNotCommitted, Note: "gone"})); done.Outcome != program.Released {
 			t.Fatalf("got %+v", done)
 		}
 		if runtime.GOOS == "linux" {
 			// One that is known to be dead need not be waited for.
 			r.ahead.Add(int64(time.Second))
-			r.holdReservation(p, "a", Holder{PID: os.Getpid(), Space: processSpace(), Birth: "earlier"})
+			r.holdReservation(p, Holder{PID: os.Getpid(), Space: processSpace(), Birth: "earlier"})
 		}
 		must(r.run(p, "a", nil))
 	})

@@ -29,8 +29,14 @@ func (j *job) read(ctx context.Context, version int64) (r reading, err error) {
 	if r.measurement, err = j.plan.newMeter().step(ctx, j.step); err != nil {
 		return r, err
 	}
-	if r.authorization, err = j.plan.authorization(ctx, version); err != nil {
-		return r, err
+	// The plan in memory cannot change, so its digest, which is slow for a long one, is made once.
+	if r.authorization = j.planDigests[version]; r.authorization.IsZero() {
+		if r.authorization, err = j.plan.authorization(ctx, version); err != nil {
+			return r, err
+		}
+		if j.plan.Authorization == "" {
+			j.planDigests = map[int64]predicate.Digest{version: r.authorization}
+		}
 	}
 	if r.action, err = r.call(); err != nil || j.archive == nil {
 		return r, err
