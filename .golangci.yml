@@ -31,6 +31,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # staticcheck does not know this option of the JSON library yet.
+      - linters: [staticcheck]
+        text: 'SA5008: .*embed'
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0
