@@ -113,8 +113,8 @@ func withProfile(p *program.Program) *program.Program {
 	return p
 }
 
-func profileRequest(s *program.Signed, id string, now program.Time) (admission.Request, *admission.Body) {
-	request, b := requestFor(s, "build", id, now)
+func profileRequest(s *program.Signed, id string) (admission.Request, *admission.Body) {
+	request, b := requestFor(s, "build", id, start)
 	b.Input(admission.RoleAEB).Subject, request.ActionMatchEvidence = subject, []byte("review")
 	return request, b
 }
@@ -128,7 +128,7 @@ func TestProfileMatch(t *testing.T) {
 			return m, nil
 		}})
 		s := w.register(withProfile(draft("release", start)))
-		request, b := profileRequest(s, "a", start)
+		request, _ := profileRequest(s, "a")
 		refused := func() {
 			w.Helper()
 			w.want(admission.BindingMismatch, failure(w.Reserve(w.ctx, request)))
@@ -149,10 +149,10 @@ func TestProfileMatch(t *testing.T) {
 		for _, request.ActionMatchEvidence = range [][]byte{nil, []byte("forged")} {
 			refused()
 		}
-		request, b = profileRequest(s, "a", start)
+		request, b := profileRequest(s, "a")
 		b.Input(admission.RoleAEB).ProfileDigest[0]++
 		refused()
-		request, _ = profileRequest(s, "a", start)
+		request, _ = profileRequest(s, "a")
 		g := must(w.Begin(w.ctx, must(w.Reserve(w.ctx, request)).Claim))
 		must(w.RecordOutcome(w.ctx, g.Claim, g.InvocationToken, outcome(program.Committed)))
 
@@ -190,7 +190,7 @@ func beginDespite(w *world, trouble func() error) (codes [3]reason.Code) {
 	for i := range troubles {
 		troubles = [3]func() error{}
 		troubles[i] = trouble
-		request, _ := profileRequest(s, s.Program.ID+"-"+strconv.Itoa(i), start)
+		request, _ := profileRequest(s, s.Program.ID+"-"+strconv.Itoa(i))
 		g, err := w.Reserve(w.ctx, request)
 		if err == nil {
 			_, err = w.Begin(w.ctx, g.Claim)
@@ -235,7 +235,7 @@ func TestASlowSourceSaidNothing(t *testing.T) {
 func TestGivingUpWhileASourceIsAskedChangesNothing(t *testing.T) {
 	eachWorld(t, func(w *world) {
 		ctx, cancel := context.WithCancel(w.ctx)
-		w.withSources(admission.Config{Currentness: troubled(new(func() error { cancel(); return nil }), nothingChanged)})
+		w.withSources(admission.Config{Currentness: troubled(new(func() error { cancel(); return ctx.Err() }), nothingChanged)})
 		g := must(w.reserve(w.register(draft("release", start)), "build", "a"))
 		w.want(reason.Interrupted, failure(w.Begin(ctx, g.Claim)))
 		w.wantRecord("a", program.Reserved, "")
@@ -249,7 +249,7 @@ func TestWhatIsNotConfiguredRefuses(t *testing.T) {
 		}
 		w.want(reason.InvalidUsage, failure(admission.OpenOnLedger(w.ledger, admission.Config{Pins: pins()})))
 		s := w.activate(withProfile(draft("release", start)))
-		request, _ := profileRequest(s, "a", start)
+		request, _ := profileRequest(s, "a")
 		w.want(admission.BindingMismatch, failure(w.Reserve(w.ctx, request)))
 
 		w.Store = must(admission.Open(w.ledger, admission.Config{Pins: pins()}))
