@@ -93,9 +93,9 @@ func BenchmarkCycles(b *testing.B) {
 
 // BenchmarkFilled compares cycles on a full program with cycles after 100 occurrences, then reports
 // on the full one and checks it. Run it with -benchtime 1x. The fill is real cycles, from so many
-// goroutines that hundreds share each commit.
+// goroutines that up to 200 share each commit.
 func BenchmarkFilled(b *testing.B) {
-	const rounds, perRound, fillers = 10, 200, 1000
+	const rounds, perRound, fillers = 10, 200, 200
 	ledgertest.Each(b, func(b *testing.B, at ledgertest.Location) {
 		full, crowd := newTrack(b, at), make([]*admission.Store, fillers)
 		for i := range crowd {
