@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"runtime"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -162,34 +163,37 @@ func TestProfileMatch(t *testing.T) {
 	})
 }
 
-// troubled returns a source that answers well, unless trouble is set and fails.
-func troubled[Q, A any](trouble *func() error, answer admission.Source[Q, A]) admission.Source[Q, A] {
+// troubled returns a source that answers well, but first runs into trouble and returns its error.
+func troubled[Q, A any](trouble func() error, answer admission.Source[Q, A]) admission.Source[Q, A] {
 	return func(ctx context.Context, question Q) (A, error) {
-		now := *trouble
-		if now == nil {
-			return answer(ctx, question)
-		}
-		err := now()
+		err := trouble()
 		return must(answer(ctx, question)), err
 	}
 }
 
 // beginDespite reserves and begins once for each source, with trouble in that source alone.
 func beginDespite(w *world, trouble func() error) (codes [3]reason.Code) {
-	var troubles [3]func() error
+	var unlucky atomic.Int64
+	inTurn := func(source int64) func() error {
+		return func() error {
+			if unlucky.Load() != source {
+				return nil
+			}
+			return trouble()
+		}
+	}
 	w.withSources(admission.Config{
-		ActionMatch: troubled(&troubles[0], func(_ context.Context, q admission.MatchQuery) (admission.Match, error) {
+		ActionMatch: troubled(inTurn(0), func(_ context.Context, q admission.MatchQuery) (admission.Match, error) {
 			return admission.Match{MatchValues: q.Expected, Valid: true, Result: admission.Matched}, nil
 		}),
-		Status: troubled(&troubles[1], func(_ context.Context, q admission.StatusQuery) (admission.StatusObservation, error) {
+		Status: troubled(inTurn(1), func(_ context.Context, q admission.StatusQuery) (admission.StatusObservation, error) {
 			return w.observation(q, program.Active, 1), nil
 		}),
-		Currentness: troubled(&troubles[2], nothingChanged), MaxCurrentnessAge: admission.LongestMaxAge,
+		Currentness: troubled(inTurn(2), nothingChanged), MaxCurrentnessAge: admission.LongestMaxAge,
 	})
 	s := w.register(withProfile(draft("release-"+strconv.Itoa(len(w.log())), start)))
-	for i := range troubles {
-		troubles = [3]func() error{}
-		troubles[i] = trouble
+	for i := range codes {
+		unlucky.Store(int64(i))
 		request, _ := profileRequest(s, s.Program.ID+"-"+strconv.Itoa(i))
 		g, err := w.Reserve(w.ctx, request)
 		if err == nil {
@@ -235,7 +239,7 @@ func TestASlowSourceSaidNothing(t *testing.T) {
 func TestGivingUpWhileASourceIsAskedChangesNothing(t *testing.T) {
 	eachWorld(t, func(w *world) {
 		ctx, cancel := context.WithCancel(w.ctx)
-		w.withSources(admission.Config{Currentness: troubled(new(func() error { cancel(); return ctx.Err() }), nothingChanged)})
+		w.withSources(admission.Config{Currentness: troubled(func() error { cancel(); return ctx.Err() }, nothingChanged)})
 		g := must(w.reserve(w.register(draft("release", start)), "build", "a"))
 		w.want(reason.Interrupted, failure(w.Begin(ctx, g.Claim)))
 		w.wantRecord("a", program.Reserved, "")
