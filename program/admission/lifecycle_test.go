@@ -254,6 +254,9 @@ func TestEveryDecisionIsLoggedOnce(t *testing.T) {
 		if want := "register: activate: reserve:program_node_unreachable reserve: begin: outcome:"; strings.Join(got, " ") != want {
 			w.Errorf("logged %v", got)
 		}
+		if signers := w.log()[0].Signers; len(signers) != 1 || signers[0].Fingerprint != signerNamed(issuer.KeyID).Public().Fingerprint() {
+			w.Errorf("the registration names the signers %+v", signers)
+		}
 		if artefact, _ := w.lastLogged().Audit.ArtefactDigest(); artefact != g.Snapshot.Digest() {
 			w.Errorf("the audit record is about %s", artefact)
 		}

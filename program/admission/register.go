@@ -171,7 +171,7 @@ func (t *txn) verify(in installation, at program.Time) (*program.Verified, error
 		return nil, err
 	}
 	t.aboutProgram(&v.Signed)
-	t.log.Signers = []ledger.Signer{{Key: v.Key.ID().String(), ID: v.Issuer.KeyID, Owner: v.Issuer.ID, Counted: true}}
+	t.log.Signers = []ledger.Signer{{Key: v.Key.ID().String(), Fingerprint: v.Key.Fingerprint(), ID: v.Issuer.KeyID, Owner: v.Issuer.ID, Counted: true}}
 	if t.onLedger {
 		return v, t.checkAudience(v.Program)
 	}
