@@ -15,8 +15,6 @@ import (
 	"github.com/fluxseal/fluxseal/verifier"
 )
 
-var _ = register((*app).diffCommand)
-
 type diffResult struct {
 	// Sameness says how far two things with the same files are alike.
 	Sameness verifier.Sameness  `json:"sameness,omitzero"`
@@ -39,9 +37,8 @@ var samenessText = map[verifier.Sameness]string{
 func (a *app) diffCommand() *cobra.Command {
 	var flags sourceFlags
 	cmd := &cobra.Command{
-		Use:     "diff A B",
-		GroupID: groupPartners,
-		Short:   "Compare the contents of two archives, or of an archive and a folder",
+		Use:   "diff A B",
+		Short: "Compare the contents of two archives, or of an archive and a folder",
 		Long: `Compare the contents of two archives, or of an archive and a folder.
 
 It exits 0 when both hold the same files, however they were compressed. It checks no signature.`,

@@ -13,12 +13,9 @@ import (
 	"github.com/fluxseal/fluxseal/reason"
 )
 
-var _ = register((*app).gateCommand)
-
 func (a *app) gateCommand() *cobra.Command {
 	cmd := parentCommand("gate", "Decide calls to AI models under a FLUX agent policy",
 		a.gateDecideCommand(), a.gateStreamCommand(), a.gateVectorsCommand())
-	cmd.GroupID = groupPrograms
 	cmd.Example = "  fluxseal gate decide --agent-policy agent.yaml --request request.json"
 	return cmd
 }

@@ -10,8 +10,6 @@ import (
 	"github.com/fluxseal/fluxseal/internal/action"
 )
 
-var _ = register((*app).githubActionCommand)
-
 func (a *app) githubActionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "github-action",

@@ -6,8 +6,6 @@ import (
 	"github.com/fluxseal/fluxseal/packer"
 )
 
-var _ = register((*app).initCommand)
-
 type initResult struct {
 	Document string `json:"document"`
 }
@@ -15,7 +13,6 @@ type initResult struct {
 func (a *app) initCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "init DIR",
-		GroupID: groupBundles,
 		Short:   "Make any folder a bundle, by adding one FLUX document to it",
 		Example: "  fluxseal init dist\n  fluxseal pack dist -o out",
 		Args:    cobra.ExactArgs(1),

@@ -12,8 +12,6 @@ import (
 	"github.com/fluxseal/fluxseal/verifier"
 )
 
-var _ = register((*app).inspectCommand)
-
 // signedArchiveFlags are the flags of a command that reads an archive and its signatures, and trusts neither.
 type signedArchiveFlags struct {
 	readFlags
@@ -63,9 +61,8 @@ type inspectedFile struct {
 func (a *app) inspectCommand() *cobra.Command {
 	var flags signedArchiveFlags
 	cmd := &cobra.Command{
-		Use:     "inspect ARCHIVE",
-		GroupID: groupPartners,
-		Short:   "Show an archive's files, claims and signers, without trusting them",
+		Use:   "inspect ARCHIVE",
+		Short: "Show an archive's files, claims and signers, without trusting them",
 		Long: `Show an archive's files, claims and signers, without trusting them.
 
 The archive must agree with its own manifest, but no signature is checked: use 'fluxseal verify' for that.`,

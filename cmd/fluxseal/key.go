@@ -13,12 +13,8 @@ import (
 	"github.com/fluxseal/fluxseal/reason"
 )
 
-var _ = register((*app).keyCommand)
-
 func (a *app) keyCommand() *cobra.Command {
-	cmd := parentCommand("key", "Make a signing key, or show one's public half", a.keyGenerateCommand(), a.keyShowCommand())
-	cmd.GroupID = groupTrust
-	return cmd
+	return parentCommand("key", "Make a signing key, or show one's public half", a.keyGenerateCommand(), a.keyShowCommand())
 }
 
 // keyDescription is the --json form of a public key.

@@ -8,13 +8,10 @@ import (
 	"github.com/fluxseal/fluxseal/policy"
 )
 
-var _ = register((*app).ledgerCommand)
-
 func (a *app) ledgerCommand() *cobra.Command {
 	cmd := parentCommand("ledger", "Read, check and set up the record of every decision",
 		a.ledgerInitCommand(), a.ledgerTrustCommand(), a.ledgerLogCommand(), a.ledgerCheckCommand(),
 		a.ledgerCheckpointCommand(), a.ledgerExportCommand(), a.ledgerAppendCommand())
-	cmd.GroupID = groupTrust
 	cmd.Example = `  fluxseal ledger log --signer release-2027 --verdict pass
   fluxseal ledger checkpoint -o today.checkpoint
   fluxseal ledger check --checkpoint today.checkpoint`

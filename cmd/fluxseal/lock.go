@@ -7,8 +7,6 @@ import (
 	"github.com/fluxseal/fluxseal/reason"
 )
 
-var _ = register((*app).lockCommand)
-
 type lockResult struct {
 	Lockfile  string           `json:"lockfile,omitzero"`
 	Changed   bool             `json:"changed"`
@@ -20,9 +18,8 @@ type lockResult struct {
 func (a *app) lockCommand() *cobra.Command {
 	var flags sourceFlags
 	cmd := &cobra.Command{
-		Use:     "lock DIR",
-		GroupID: groupBundles,
-		Short:   "Write a folder's flux.lock, and show the digests of its contracts",
+		Use:   "lock DIR",
+		Short: "Write a folder's flux.lock, and show the digests of its contracts",
 		Long: `Write a folder's flux.lock, and show the digests of its contracts.
 
 The lockfile pins each Module that is asked for as id@range. Comments and other entries

@@ -8,7 +8,7 @@ import (
 )
 
 // The build tag keeps the Markdown and roff renderers out of the binary that ships.
-var _ = register((*app).manpagesCommand)
+func init() { hiddenCommands = append(hiddenCommands, (*app).manpagesCommand) }
 
 func (a *app) manpagesCommand() *cobra.Command {
 	return &cobra.Command{

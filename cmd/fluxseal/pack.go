@@ -13,8 +13,6 @@ import (
 	"github.com/fluxseal/fluxseal/reason"
 )
 
-var _ = register((*app).packCommand)
-
 // maxOmissionsShown is how many left-out files are named on stderr. --json has them all.
 const maxOmissionsShown = 20
 
@@ -41,9 +39,8 @@ type packFlags struct {
 func (a *app) packCommand() *cobra.Command {
 	var flags packFlags
 	cmd := &cobra.Command{
-		Use:     "pack DIR -o OUT",
-		GroupID: groupBundles,
-		Short:   "Validate a folder and write its archive, manifest and Statement",
+		Use:   "pack DIR -o OUT",
+		Short: "Validate a folder and write its archive, manifest and Statement",
 		Long: `Validate a folder and write its archive, manifest and Statement.
 
 The same files always give the same bytes. The folder is never written to. What .fluxignore or

@@ -16,14 +16,11 @@ import (
 	"github.com/fluxseal/fluxseal/reason"
 )
 
-var _ = register((*app).policyCommand)
-
 func (a *app) policyCommand() *cobra.Command {
 	cmd := parentCommand("policy", "Say who is trusted to sign, and how many must",
 		a.policyInitCommand(), a.policyAddCommand(), a.policyRequireCommand(),
 		a.policyRetireCommand(), a.policySuspendCommand(), a.policyResumeCommand(), a.policyRevokeCommand(),
 		a.policyCheckCommand(), a.policyExportCommand())
-	cmd.GroupID = groupTrust
 	cmd.Example = `  fluxseal policy init policy.yaml --name acme-releases
   fluxseal policy add policy.yaml --key release.key.pub --id release-2027 --owner acme`
 	return cmd

@@ -19,8 +19,6 @@ import (
 	"github.com/fluxseal/fluxseal/reason"
 )
 
-var _ = register((*app).programCommand)
-
 func (a *app) programCommand() *cobra.Command {
 	cmd := parentCommand("program", "Sign a release plan, and run its steps no more often than it allows",
 		a.programSignCommand(), a.programVerifyCommand(), a.programEnrollCommand(false), a.programEnrollCommand(true),
@@ -29,7 +27,6 @@ func (a *app) programCommand() *cobra.Command {
 		a.programStatusCommand("revoke", program.Revoked, "Stop a program from starting steps, for good"),
 		a.programShowCommand(), a.programRunCommand(), a.programReconcileCommand(), a.programReportCommand(), a.programVerifyReportCommand(),
 	)
-	cmd.GroupID = groupPrograms
 	cmd.Example = `  fluxseal program sign plan.yaml --key approver.key -o release.program.json
   fluxseal program register release.program.json --plan plan.yaml --activate
   fluxseal program run plan.yaml test`

@@ -10,8 +10,6 @@ import (
 	"github.com/fluxseal/fluxseal/predicate"
 )
 
-var _ = register((*app).proveCommand)
-
 type proveResult struct {
 	Proof      string           `json:"proof"`
 	Path       string           `json:"path"`
@@ -27,9 +25,8 @@ type proveFlags struct {
 func (a *app) proveCommand() *cobra.Command {
 	var flags proveFlags
 	cmd := &cobra.Command{
-		Use:     "prove ARCHIVE PATH -o PROOF",
-		GroupID: groupPartners,
-		Short:   "Write a proof that one file belongs to a signed bundle",
+		Use:   "prove ARCHIVE PATH -o PROOF",
+		Short: "Write a proof that one file belongs to a signed bundle",
 		Long: `Write a proof that one file belongs to a signed bundle.
 
 The proof holds the signed Statement and a few hashes. It shows the bundle's name and claims, but no

@@ -20,21 +20,11 @@ type app struct {
 	writeErr error
 }
 
-// The sections of the help page.
-const (
-	groupBundles  = "bundles"
-	groupPartners = "partners"
-	groupTrust    = "trust"
-	groupPrograms = "programs"
-)
+// Help lists commands in the order in which people need them.
+func init() { cobra.EnableCommandSorting = false }
 
-var commands []func(*app) *cobra.Command
-
-// register adds a top-level command.
-func register(command func(*app) *cobra.Command) bool {
-	commands = append(commands, command)
-	return true
-}
+// hiddenCommands serve the Action and the release build, not people.
+var hiddenCommands = []func(*app) *cobra.Command{(*app).githubActionCommand}
 
 // run carries out a command line, program name included, and returns the exit status.
 func (a *app) run(ctx context.Context, argv []string) int {
@@ -74,13 +64,19 @@ Exit status: 0 passed or done, 1 refused, 2 wrong usage, 3 could not check.`
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print one JSON object for each input, also on failure")
-	root.AddGroup(
-		&cobra.Group{ID: groupBundles, Title: "Make a bundle:"},
-		&cobra.Group{ID: groupPartners, Title: "Check what you were sent:"},
-		&cobra.Group{ID: groupTrust, Title: "Keys, policy and ledger:"},
-		&cobra.Group{ID: groupPrograms, Title: "Bound what may run:"},
-	)
-	for _, command := range commands {
+	section := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	section("Make a bundle:", a.initCommand(), a.validateCommand(), a.lockCommand(), a.packCommand(), a.signCommand(), a.signBlobCommand())
+	section("Check what you were sent:", a.verifyCommand(), a.verifyBlobCommand(), a.inspectCommand(), a.diffCommand(), a.proveCommand(), a.verifyProofCommand())
+	section("Keys, policy and ledger:", a.keyCommand(), a.policyCommand(), a.ledgerCommand(), a.trustedRootCommand())
+	section("Bound what may run:", a.programCommand(), a.gateCommand())
+	root.AddCommand(a.versionCommand())
+	for _, command := range hiddenCommands {
 		root.AddCommand(command(a))
 	}
 	return root

@@ -15,8 +15,6 @@ import (
 	"github.com/fluxseal/fluxseal/verifier"
 )
 
-var _ = register((*app).signCommand)
-
 // signFlags are the flags with which sign and pack sign a bundle.
 type signFlags struct {
 	signerFlags
@@ -123,9 +121,8 @@ func (a *app) signCommand() *cobra.Command {
 	var flags signFlags
 	var read readFlags
 	cmd := &cobra.Command{
-		Use:     "sign ARCHIVE --key KEY",
-		GroupID: groupBundles,
-		Short:   "Check an archive's integrity, then add signatures beside it",
+		Use:   "sign ARCHIVE --key KEY",
+		Short: "Check an archive's integrity, then add signatures beside it",
 		Long: `Check an archive's integrity, then add signatures beside it.
 
 Each file is named NAME.TAG.*, where TAG stands for the signer, so no other signer's file is touched.

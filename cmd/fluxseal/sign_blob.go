@@ -17,8 +17,6 @@ import (
 	"github.com/fluxseal/fluxseal/reason"
 )
 
-var _ = register((*app).signBlobCommand)
-
 type signBlobResult struct {
 	File       string           `json:"file"`
 	Digest     predicate.Digest `json:"digest,omitzero"`
@@ -29,9 +27,8 @@ func (a *app) signBlobCommand() *cobra.Command {
 	var flags signerFlags
 	var options packer.BlobOptions
 	cmd := &cobra.Command{
-		Use:     "sign-blob FILE --key KEY -o SIGNATURE",
-		GroupID: groupBundles,
-		Short:   "Sign any file, for cosign, ssh-keygen or openssl to check",
+		Use:   "sign-blob FILE --key KEY -o SIGNATURE",
+		Short: "Sign any file, for cosign, ssh-keygen or openssl to check",
 		Long: `Sign any file, for cosign, ssh-keygen or openssl to check.
 
 The format is sigstore, or ssh for an SSH key unless SIGNATURE ends in .json. The others are raw (a

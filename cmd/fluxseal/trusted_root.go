@@ -13,8 +13,6 @@ import (
 	"github.com/fluxseal/fluxseal/reason"
 )
 
-var _ = register((*app).trustedRootCommand)
-
 // repositoryFlags name a TUF repository. The zero value heeds only the variables that cosign does.
 type repositoryFlags struct{ mirror, root string }
 
@@ -62,9 +60,7 @@ its keys. Without --mirror, the instance is Sigstore's public one.`,
 	flags.Func("root", "the repository's root.json `FILE` (default $TUF_ROOT_JSON, or Sigstore's)", setNotEmpty(&repository.root))
 	cobra.CheckErr(fetch.MarkFlagRequired("output"))
 
-	cmd := parentCommand("trusted-root", "Fetch what keyless signatures are verified against", fetch)
-	cmd.GroupID = groupTrust
-	return cmd
+	return parentCommand("trusted-root", "Fetch what keyless signatures are verified against", fetch)
 }
 
 func (a *app) fetchTrustedRoot(ctx context.Context, repository *repositoryFlags, result *trustedRootResult) error {

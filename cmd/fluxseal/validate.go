@@ -12,8 +12,6 @@ import (
 	"github.com/fluxseal/fluxseal/reason"
 )
 
-var _ = register((*app).validateCommand)
-
 // sourceFlags are the flags of every command that reads a bundle's folder.
 type sourceFlags struct {
 	readFlags
@@ -49,7 +47,6 @@ func (a *app) validateCommand() *cobra.Command {
 	var flags sourceFlags
 	cmd := &cobra.Command{
 		Use:     "validate DIR...",
-		GroupID: groupBundles,
 		Short:   "Check a folder's FLUX documents and contracts, and list every fault",
 		Example: "  fluxseal validate my-release",
 		Args:    cobra.MinimumNArgs(1),

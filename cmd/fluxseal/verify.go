@@ -14,8 +14,6 @@ import (
 	"github.com/fluxseal/fluxseal/verifier"
 )
 
-var _ = register((*app).verifyCommand)
-
 type verifyFlags struct {
 	policy        policyFlags
 	ledger        ledgerFlags
@@ -37,9 +35,8 @@ type verifyOutput struct {
 func (a *app) verifyCommand() *cobra.Command {
 	var f verifyFlags
 	cmd := &cobra.Command{
-		Use:     "verify ARCHIVE... --policy FILE",
-		GroupID: groupPartners,
-		Short:   "Check that an archive is intact and signed as a policy requires",
+		Use:   "verify ARCHIVE... --policy FILE",
+		Short: "Check that an archive is intact and signed as a policy requires",
 		Long: `Check that an archive is intact and signed as a policy requires.
 
 Signatures are found beside the archive unless --signature names them. Any bundle that the policy's

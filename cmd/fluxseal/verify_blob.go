@@ -17,8 +17,6 @@ import (
 	"github.com/fluxseal/fluxseal/verifier"
 )
 
-var _ = register((*app).verifyBlobCommand)
-
 type verifyBlobFlags struct {
 	policy              policyFlags
 	ledger              ledgerFlags
@@ -31,9 +29,8 @@ type verifyBlobFlags struct {
 func (a *app) verifyBlobCommand() *cobra.Command {
 	var f verifyBlobFlags
 	cmd := &cobra.Command{
-		Use:     "verify-blob FILE|sha256:HEX --bundle|--signature FILE",
-		GroupID: groupPartners,
-		Short:   "Check the signatures on any file, against a policy, a key or a keyless identity",
+		Use:   "verify-blob FILE|sha256:HEX --bundle|--signature FILE",
+		Short: "Check the signatures on any file, against a policy, a key or a keyless identity",
 		Example: `  fluxseal verify-blob app.tar --bundle app.sigstore.json --policy policy.yaml
   fluxseal verify-blob app.tar --signature app.sig --key release.pub
   fluxseal verify-blob app.tar --bundle app.sigstore.json --trusted-root trusted_root.json \

@@ -9,8 +9,6 @@ import (
 	"github.com/fluxseal/fluxseal/verifier"
 )
 
-var _ = register((*app).verifyProofCommand)
-
 type verifyProofFlags struct {
 	policy policyFlags
 	ledger ledgerFlags
@@ -21,9 +19,8 @@ type verifyProofFlags struct {
 func (a *app) verifyProofCommand() *cobra.Command {
 	var f verifyProofFlags
 	cmd := &cobra.Command{
-		Use:     "verify-proof PROOF FILE --policy FILE",
-		GroupID: groupPartners,
-		Short:   "Check that one file is part of a signed bundle, without the archive",
+		Use:   "verify-proof PROOF FILE --policy FILE",
+		Short: "Check that one file is part of a signed bundle, without the archive",
 		Example: `  fluxseal verify-proof consent.proof.json consent.flux.yml --policy policy.yaml
   fluxseal verify-proof consent.proof.json consent.flux.yml --policy policy.yaml --expect-name acme-1.4.0 --expect-path consent.flux.yml`,
 		Args: cobra.ExactArgs(2),

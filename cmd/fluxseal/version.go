@@ -8,8 +8,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-var _ = register((*app).versionCommand)
-
 // A release build sets these through the linker. Any other build has what Go recorded.
 var releaseVersion, releaseCommit string
 
