@@ -8,7 +8,7 @@ import (
 )
 
 // The build tag keeps the Markdown and roff renderers out of the binary that ships.
-func init() { hiddenCommands = append(hiddenCommands, (*app).manpagesCommand) }
+func init() { buildCommands = append(buildCommands, (*app).manpagesCommand) }
 
 func (a *app) manpagesCommand() *cobra.Command {
 	return &cobra.Command{

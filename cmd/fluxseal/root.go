@@ -23,8 +23,8 @@ type app struct {
 // Help lists commands in the order in which people need them.
 func init() { cobra.EnableCommandSorting = false }
 
-// hiddenCommands serve the Action and the release build, not people.
-var hiddenCommands = []func(*app) *cobra.Command{(*app).githubActionCommand}
+// buildCommands are added by build tags, for the release build alone.
+var buildCommands []func(*app) *cobra.Command
 
 // run carries out a command line, program name included, and returns the exit status.
 func (a *app) run(ctx context.Context, argv []string) int {
@@ -75,8 +75,8 @@ Exit status: 0 passed or done, 1 refused, 2 wrong usage, 3 could not check.`
 	section("Check what you were sent:", a.verifyCommand(), a.verifyBlobCommand(), a.inspectCommand(), a.diffCommand(), a.proveCommand(), a.verifyProofCommand())
 	section("Keys, policy and ledger:", a.keyCommand(), a.policyCommand(), a.ledgerCommand(), a.trustedRootCommand())
 	section("Bound what may run:", a.programCommand(), a.gateCommand())
-	root.AddCommand(a.versionCommand())
-	for _, command := range hiddenCommands {
+	root.AddCommand(a.versionCommand(), a.githubActionCommand())
+	for _, command := range buildCommands {
 		root.AddCommand(command(a))
 	}
 	return root
