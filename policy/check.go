@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/fluxseal/fluxseal/reason"
 )
 
@@ -23,10 +25,11 @@ func (p *Policy) Warnings(now time.Time) []reason.Finding {
 		if left := s.NotAfter.Sub(now); s.Status == Active && left > 0 && left <= ExpiryNotice {
 			warnf("add its successor with the same owner", "%s expires at %s", s, formatTime(s.NotAfter))
 		}
-		if other, seen := spellings[strings.ToLower(s.Owner)]; seen && !owners[s.Owner] {
+		spelling := strings.ToLower(norm.NFKC.String(s.Owner))
+		if other, seen := spellings[spelling]; seen && !owners[s.Owner] {
 			warnf("spell them alike if they are one", "the owners %q and %q count as two", other, s.Owner)
 		}
-		spellings[strings.ToLower(s.Owner)], owners[s.Owner] = s.Owner, true
+		spellings[spelling], owners[s.Owner] = s.Owner, true
 		if strings.Contains(s.Subject, "*") {
 			warnf("use subject_pattern", "the * in the subject of %s is no wildcard", s)
 		}

@@ -64,6 +64,7 @@ func TestSpellingsAgree(t *testing.T) {
 	want := parse(t, clean).Signers()
 	for name, spelling := range map[string]string{
 		"crlf":      strings.ReplaceAll(clean, "\n", "\r\n"),
+		"cr":        strings.ReplaceAll(clean, "\n", "\r"),
 		"bom":       "\ufeff" + clean,
 		"utf-16":    string(wide),
 		"markers":   "---\n" + clean + "---\n",
@@ -74,6 +75,27 @@ func TestSpellingsAgree(t *testing.T) {
 	} {
 		if got := parse(t, spelling).Signers(); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %#v", name, got)
+		}
+	}
+}
+
+func TestJSONIsReadAsJSON(t *testing.T) {
+	p := parse(t, `{"version":1,"name":"a\/b \ud83d\udd11","keys":[{"id":"true","public_key":"$A"}]}`)
+	edited, err := p.Edit(func(d *policy.Draft) error { return d.Suspend("true") })
+	if err != nil || edited.Name() != "a/b \U0001F511" || !strings.Contains(string(edited.Bytes()), `"id": "true"`) {
+		t.Fatalf("got %+v, %v", edited, err)
+	}
+	_, err = policy.Parse([]byte("{\"version\": 1,\n\"name\": null,\n\"version\": 1}"))
+	if got := fmt.Sprint(reason.Of(err).Findings); !strings.Contains(got, ":2: name has no value") || !strings.Contains(got, ":3: version is given twice") {
+		t.Error(got)
+	}
+}
+
+func TestNoMemberHidesInAComment(t *testing.T) {
+	for _, lineEnd := range "\r\u0085\u2028\u2029" {
+		_, err := policy.Parse(expand(header + "# none" + string(lineEnd) + "keys: [{id: a, public_key: $A}]\n"))
+		if !reason.Is(err, policy.Invalid) || !strings.Contains(err.Error(), "line 3") {
+			t.Errorf("%U: %v", lineEnd, err)
 		}
 	}
 }
@@ -189,6 +211,7 @@ func TestWarnings(t *testing.T) {
 		"keys: [{id: a, public_key: $A, not_after: 2030-01-20T00:00:00Z}]":                            {"expires at", "once those keys expire"},
 		"keys: [{id: a, public_key: $A}, {id: b, owner: a, public_key: $B}]\nbundles: {threshold: 2}": {"cannot be met"},
 		"keys: [{id: a, public_key: $A}, {id: b, owner: A, public_key: $B}]":                          {"count as two"},
+		"keys: [{id: \u00e9, public_key: $A}, {id: e\u0301, public_key: $B}]":                         {"count as two"},
 		"keys: [{id: a, public_key: $A}]\nbundles: {required: [b]}":                                   {"has no entry", "cannot be met"},
 	} {
 		got := parse(t, header+body).Warnings(now)

@@ -73,7 +73,7 @@ func appendItem(mapping *yaml.Node, name string, item *yaml.Node) {
 // rewrite turns the edited tree back into a file, and reads that as any verifier would.
 func (d *document) rewrite() (*Policy, error) {
 	marshal := d.marshalYAML
-	if jsontext.Value(d.Source).IsValid() {
+	if d.JSON {
 		marshal = d.marshalJSON
 	}
 	data, err := marshal()

@@ -28,8 +28,9 @@ type Document struct {
 	Tree *yaml.Node
 	// Source is the file as UTF-8 with LF line ends.
 	Source []byte
-	CRLF   bool
-	Faults []reason.Finding
+	// CRLF and JSON say how the file was written.
+	CRLF, JSON bool
+	Faults     []reason.Finding
 }
 
 // Read parses the one YAML or JSON document in a text file. The name is used in faults.
@@ -40,7 +41,12 @@ func Read(file string, data []byte) (*Document, error) {
 	}
 	d := &Document{File: file, Tree: &yaml.Node{}, Source: bytes.ReplaceAll(decoded, []byte("\r\n"), []byte("\n"))}
 	d.CRLF = len(d.Source) < len(decoded)
-	if err := d.decode(); err != nil {
+	if !bytes.Contains(d.Source, []byte("\n")) {
+		d.Source = bytes.ReplaceAll(d.Source, []byte("\r"), []byte("\n"))
+	}
+	if tree := readJSON(d.Source); tree != nil {
+		d.Tree, d.JSON = tree, true
+	} else if err := d.decodeYAML(); err != nil {
 		return nil, errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
 	}
 	return d, nil
@@ -55,11 +61,11 @@ func (d *Document) Err(code reason.Code) error {
 	return reason.Refuse(code, "%s has %s", d.File, text.Count(len(d.Faults), "fault")).WithFindings(d.Faults...)
 }
 
-func (d *Document) decode() error {
-	// YAML takes these for line ends and editors do not, so a member could hide in a comment.
-	for _, r := range "\u0085\u2028\u2029" {
+func (d *Document) decodeYAML() error {
+	// YAML takes these for line ends and editors may not, so a member could hide in a comment.
+	for _, r := range "\r\u0085\u2028\u2029" {
 		if before, _, found := bytes.Cut(d.Source, []byte(string(r))); found {
-			return fmt.Errorf("line %d: %U may not appear", bytes.Count(before, []byte("\n"))+1, r)
+			return fmt.Errorf("line %d: %U, a line end that editors may not show, is inside the line", bytes.Count(before, []byte("\n"))+1, r)
 		}
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(d.Source))
