@@ -27,21 +27,34 @@ const (
 // or read it differently from one machine to the next, the whole file is refused with [NotRepresentable].
 func ParseAllowedSigners(file string, data []byte) ([]Signer, error) {
 	var signers []Signer
-	index := map[predicate.Digest]int{}
+	// One entry can state two lines for a key only if their options are the same, and neither has an exception.
+	type firstLine struct {
+		index        int
+		options      string
+		hasException bool
+	}
+	firstLines := map[predicate.Digest]firstLine{}
 	err := eachLine(file, data, func(line string) error {
 		s, err := parseAllowedSigner(line)
 		if err != nil {
 			return err
 		}
-		if i, seen := index[s.PublicKey.ID()]; seen {
-			return signers[i].merge(s)
+		this := firstLine{len(signers), s.sshOptions(), slices.ContainsFunc(s.Principals, func(p string) bool { return p[0] == '!' })}
+		switch first, seen := firstLines[s.PublicKey.ID()]; {
+		case !seen:
+			signers, firstLines[s.PublicKey.ID()] = append(signers, s), this
+		case this.options != first.options || this.hasException || first.hasException:
+			return errors.New("an earlier line has this key on other terms: make them one line")
+		default:
+			signers[first.index].Principals = append(signers[first.index].Principals, s.Principals...)
 		}
-		index[s.PublicKey.ID()] = len(signers)
-		signers = append(signers, s)
 		return nil
 	})
 	if err != nil {
 		return nil, err
+	}
+	for i := range signers {
+		signers[i].Principals = distinct(signers[i].Principals)
 	}
 	return signers, nil
 }
@@ -72,18 +85,21 @@ func parseAllowedSigner(line string) (Signer, error) {
 	if strings.Contains(line, "\r") {
 		return Signer{}, errors.New("a carriage return is inside the line: end lines with LF or CRLF")
 	}
-	end := strings.IndexAny(line, " \t")
-	if line[0] == '"' {
-		end = strings.IndexByte(line[1:], '"') + 2
+	principals, rest, _ := strings.Cut(line[1:], `"`)
+	if end := strings.IndexAny(line+" ", " \t"); line[0] != '"' {
+		principals, rest = line[:end], line[end:]
 	}
-	key, _, options, _, err := ssh.ParseAuthorizedKey([]byte(line[max(end, 0):]))
-	if err != nil || end < 1 {
+	key, _, options, _, err := ssh.ParseAuthorizedKey([]byte(rest))
+	if err != nil {
 		return Signer{}, errors.New("the line is not \"principals [options] keytype key\"")
 	}
 	if _, ok := key.(*ssh.Certificate); ok {
 		return Signer{}, errors.New("the key is a certificate: list its authority, with cert-authority, or its plain key")
 	}
-	s := Signer{Kind: KindKey, Status: Active, Principals: splitList(strings.Trim(line[:end], `"`))}
+	if strings.Contains(principals, `"`) { // ssh-keygen drops it, which can make a name an exception.
+		return Signer{}, errors.New("a double quote is inside the principals: quote the whole list, or none of it")
+	}
+	s := Signer{Kind: KindKey, Status: Active, Principals: splitList(principals)}
 	if len(s.Principals) == 0 {
 		return Signer{}, errors.New("the line names no principal")
 	}
@@ -105,14 +121,16 @@ func parseAllowedSigner(line string) (Signer, error) {
 	return s, nil
 }
 
-func splitList(list string) []string {
-	var items []string
-	for item := range strings.SplitSeq(list, ",") {
-		if item != "" && !slices.Contains(items, item) {
-			items = append(items, item)
-		}
-	}
-	return items
+func splitList(list string) []string { return distinct(strings.Split(list, ",")) }
+
+// distinct drops empty and repeated items, in place.
+func distinct(items []string) []string {
+	seen := map[string]bool{"": true}
+	return slices.DeleteFunc(items, func(item string) bool {
+		repeated := seen[item]
+		seen[item] = true
+		return repeated
+	})
 }
 
 func (s *Signer) applyOption(name, quoted string) (err error) {
@@ -166,17 +184,6 @@ func ParseSSHTime(value string, zone *time.Location) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("%.60q is not a time of the form YYYYMMDD[HHMM[SS]]Z", value)
 }
 
-// merge adds a second line for the same key, which one entry can state only if the terms are the same.
-func (s *Signer) merge(other Signer) error {
-	isException := func(pattern string) bool { return strings.HasPrefix(pattern, "!") }
-	principals := slices.Concat(s.Principals, other.Principals)
-	if s.sshOptions() != other.sshOptions() || slices.ContainsFunc(principals, isException) {
-		return errors.New("an earlier line has this key on other terms: make them one line")
-	}
-	s.Principals = splitList(strings.Join(principals, ","))
-	return nil
-}
-
 // sshOptions returns the options of the signer's allowed_signers line. Times are rounded inwards.
 func (s Signer) sshOptions() string {
 	var options, namespaces []string
@@ -208,13 +215,15 @@ func (s Signer) sshOptions() string {
 }
 
 // Import adds entries from [ParseAllowedSigners]. If owner is empty, a key belongs to its first
-// principal, and keys that share a principal share an owner, so that nobody counts twice. If roles
-// are given, each entry keeps those of them that it has, and one with none is left out.
+// principal, keys that share a principal share an owner, and so do the imported authorities, so that
+// nobody counts twice. If roles are given, each entry keeps those of them that it has, and one with none
+// is left out.
 func (d *Draft) Import(signers []Signer, owner string, roles []Role) ([]Signer, error) {
 	owners, err := d.ownersByPrincipal(signers)
 	if err != nil && owner == "" {
 		return nil, err
 	}
+	authorityOwner := owner // One hand may well hold two authorities: an old one and its successor.
 	var added []Signer
 	for _, s := range signers {
 		s.Roles = slices.DeleteFunc(slices.Clone(s.Roles), func(role Role) bool { return len(roles) > 0 && !slices.Contains(roles, role) })
@@ -230,7 +239,9 @@ func (d *Draft) Import(signers []Signer, owner string, roles []Role) ([]Signer, 
 		s.ID, s.Owner = s.Principals[0], cmp.Or(owner, owners[s.Principals[0]])
 		switch {
 		case s.Kind == KindAuthority:
-			s.ID, s.Owner = "ca-"+s.PublicKey.Tag(), owner
+			s.ID = "ca-" + s.PublicKey.Tag()
+			authorityOwner = cmp.Or(authorityOwner, s.ID)
+			s.Owner = authorityOwner
 		case slices.ContainsFunc(s.Principals, isPattern):
 			if s.ID = "key-" + s.PublicKey.Tag(); owner == "" {
 				return nil, reason.Refuse(NotRepresentable, "the principals %q do not say who holds the key %s", strings.Join(s.Principals, ","), s.PublicKey).

@@ -25,6 +25,8 @@ const (
 	// WrongRole is a signer that lacks the role for what it signed.
 	WrongRole reason.Code = "wrong_role"
 
+	// OwnerNotAmong is a signature by an owner whom the policy's among list leaves out.
+	OwnerNotAmong reason.Code = "owner_not_among"
 	// ThresholdNotMet means that too few distinct owners signed.
 	ThresholdNotMet reason.Code = "threshold_not_met"
 	// RequiredOwnerMissing means that an owner whom the policy requires did not sign.

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"slices"
@@ -24,16 +25,19 @@ func (e *Export) warnf(format string, args ...any) {
 }
 
 func (e *Export) warnOfRule(rule Rule, tool string) {
-	if rule.Threshold > 1 || len(rule.Required) > 0 || len(rule.Among) > 0 || rule.MinProfile != predicate.Core {
+	if rule.Threshold > 1 || len(rule.Required) > 0 || rule.MinProfile != predicate.Core {
 		e.warnf("%s accepts any one of these keys: it knows nothing of the policy's threshold, owners and profile", tool)
 	}
 }
 
 // AllowedSigners returns the active keys and authorities as an OpenSSH allowed_signers file, with
-// their roles as namespaces and their validity windows.
+// their roles as namespaces and their validity windows. Only owners who count get the namespace "flux".
 func (p *Policy) AllowedSigners() (Export, error) {
 	var e Export
 	for _, s := range p.signers {
+		if !p.bundles.Heeds(s.Owner) {
+			s.Roles = slices.DeleteFunc(slices.Clone(s.Roles), func(role Role) bool { return role == BundleSigner })
+		}
 		if s.Status != Active || !s.HasRole(BundleSigner) && !s.HasRole(CommitSigner) {
 			continue
 		}
@@ -101,7 +105,7 @@ func (p *Policy) PEM(id string, at time.Time) (Export, error) {
 		if id != "" && s.ID != id {
 			continue
 		}
-		if err := s.Check(BundleSigner, at); err != nil && id != "" {
+		if err := cmp.Or(s.Check(BundleSigner, at), p.bundles.CheckHeeded(s)); err != nil && id != "" {
 			return Export{}, err
 		} else if err != nil {
 			continue

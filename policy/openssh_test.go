@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/fluxseal/fluxseal/policy"
 	"github.com/fluxseal/fluxseal/reason"
@@ -61,8 +62,13 @@ func TestImportRefusesWhatItCannotState(t *testing.T) {
 		`a valid-before="20301301Z" $A`:      "not a time",
 		`a namespaces="a",namespaces="b" $A`: "twice",
 		"a $A\na namespaces=\"git\" $A":      "allowed:2: an earlier line",
-		"*@x $A":                             "who holds",
-		"a $A\nb $B\na,b $C":                 "one owner",
+		`*,"!root" cert-authority $A`:        "double quote is inside",
+		`"a $A`:                              "is not",
+		"*,!b $A\nb $A":                      "an earlier line",
+		"b $A\n*,!b $A":                      "an earlier line",
+		`a namespaces="git" ` + strings.Fields(key("a").SSH())[1]: "is not",
+		"*@x $A":             "who holds",
+		"a $A\nb $B\na,b $C": "one owner",
 	} {
 		if _, err := importSigners(t, expand(lines), ""); !reason.Is(err, policy.NotRepresentable) || !strings.Contains(fmt.Sprint(err, reason.Of(err).Findings), want) {
 			t.Errorf("%s: got %#v, want %q", lines, reason.Of(err), want)
@@ -79,6 +85,41 @@ func TestImportMakesOnePersonOneOwner(t *testing.T) {
 		if s.Owner != "work" {
 			t.Errorf("%s belongs to %q", s, s.Owner)
 		}
+	}
+}
+
+func TestImportedAuthoritiesAreOneNewOwner(t *testing.T) {
+	signers, err := policy.ParseAllowedSigners("allowed", expand("*@x cert-authority $A\n*@x cert-authority $B"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := parse(t, header+"authorities: [{id: security, public_key: $C, principals: [x]}]").Edit(func(d *policy.Draft) error {
+		_, err := d.Import(signers, "", nil)
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if all := p.Signers(); all[1].Owner != all[2].Owner || all[1].Owner == "security" {
+		t.Errorf("the owners are %q and %q", all[1].Owner, all[2].Owner)
+	}
+}
+
+func TestExportLeavesOutWhoDoesNotCount(t *testing.T) {
+	p := parse(t, header+`bundles: {among: [a, s]}
+keys:
+- {id: a, public_key: $A}
+- {id: b, public_key: $B, roles: [bundle_signer, commit_signer]}
+- {id: s, public_key: $C, status: SUSPENDED}`)
+	allowed, err := p.AllowedSigners()
+	if want := expand("a namespaces=\"flux\" $A\nb namespaces=\"*,!flux\" $B\n"); err != nil || string(allowed.Data) != string(want) {
+		t.Errorf("got %s, %v", allowed.Data, err)
+	}
+	if pem, err := p.PEM("", time.Now()); err != nil || string(pem.Data) != string(key("a").PEM()) {
+		t.Errorf("got %s, %v", pem.Data, err)
+	}
+	if _, err := p.PEM("b", time.Now()); !reason.Is(err, policy.OwnerNotAmong) {
+		t.Error(err)
 	}
 }
 

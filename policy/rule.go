@@ -26,6 +26,14 @@ func (r Rule) Heeds(owner string) bool {
 	return r.counts(owner) || slices.Contains(r.Required, owner)
 }
 
+// CheckHeeded refuses, with [OwnerNotAmong], a signer whose signature cannot help to meet the rule.
+func (r Rule) CheckHeeded(s Signer) error {
+	if r.Heeds(s.Owner) {
+		return nil
+	}
+	return reason.Refuse(OwnerNotAmong, "the owner %q of %s is not among those who count", s.Owner, s)
+}
+
 func (r Rule) counts(owner string) bool { return len(r.Among) == 0 || slices.Contains(r.Among, owner) }
 
 // CheckOwners returns nil if signatures by the given owners meet the rule. Otherwise it refuses with
