@@ -24,12 +24,17 @@ func (t *Trust) IsRevoked(fingerprints ...string) bool {
 	return holdsAny(t.barred.Revoked, fingerprints)
 }
 
+// IsSuspended reports whether any of the fingerprints is suspended, perhaps by a later version.
+func (t *Trust) IsSuspended(fingerprints ...string) bool {
+	return holdsAny(t.barred.Suspended, fingerprints)
+}
+
 // Standing returns a signer of the policy with the status that it has now.
 func (t *Trust) Standing(s policy.Signer) policy.Signer {
 	switch fingerprints := s.Fingerprints(); {
 	case t.IsRevoked(fingerprints...):
 		s.Status = policy.Revoked
-	case s.Status == policy.Active && holdsAny(t.barred.Suspended, fingerprints):
+	case s.Status == policy.Active && t.IsSuspended(fingerprints...):
 		s.Status = policy.Suspended
 	}
 	return s
@@ -111,6 +116,24 @@ func (l *Ledger) Observe(ctx context.Context, p *policy.Policy) error {
 		}
 		return err
 	})
+}
+
+// Pin returns what may be trusted under a policy that was made up for one call, and so has no
+// versions: nothing that any policy has revoked. The ledger remembers nothing of it.
+func (tx *Tx) Pin(p *policy.Policy) (*Trust, error) {
+	var revoked []string
+	for entry, err := range tx.scan(trustPrefix) {
+		if err != nil {
+			return nil, err
+		}
+		var seen memory
+		if json.Unmarshal(entry.Value, &seen) != nil {
+			return nil, damaged("the entry %q is malformed", entry.Key)
+		}
+		revoked = append(revoked, seen.Barred.Revoked...)
+	}
+	slices.Sort(revoked)
+	return &Trust{p, barred{Revoked: revoked}}, nil
 }
 
 // A trustChange is the detail of a record of [KindTrust].

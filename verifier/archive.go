@@ -105,9 +105,9 @@ func (v *Verifier) examineBundle(ctx context.Context, b *Bundle, whole *keys.Mes
 			if err != nil {
 				return err
 			}
-			return signed.Check(actual)
+			return checkSigned(signed, actual)
 		}
-		verified, err := v.verifyDetached(c, trust, manifest, statement, whole)
+		verified, err := v.verify(c, trust, c.crowd, manifest, statement, whole)
 		if err != nil {
 			return err
 		}
@@ -121,9 +121,23 @@ func (v *Verifier) examineBundle(ctx context.Context, b *Bundle, whole *keys.Mes
 	return nil
 }
 
+// checkSigned holds a signed Statement against the one derived from the archive.
+func checkSigned(signed, actual *predicate.Statement) error {
+	mismatch := reason.Of(signed.Check(actual))
+	switch {
+	case mismatch == nil:
+		return nil
+	case signed.Archive == actual.Archive:
+		return mismatch.WithHint("its signer vouched for something that is not so: have the archive signed again, with 'fluxseal sign'")
+	case signed.Predicate.MerkleRoot == actual.Predicate.MerkleRoot:
+		return mismatch.WithHint("this archive is not the one that was signed, though it holds the same files: get the original, or have this one signed")
+	}
+	return mismatch.WithHint("this archive is not the one that was signed: it was changed since, or the signature belongs to another release")
+}
+
 // examineStatement returns the FLUX Statement that a signer of the policy signed, whatever it is about.
 func (v *Verifier) examineStatement(c *claim, trust keys.Trust) (*predicate.Statement, error) {
-	verified, err := c.signature.VerifyStatementUnsafe(trust)
+	verified, err := v.findSigner(c, trust, c.crowd, c.signature.VerifyStatementUnsafe)
 	if err != nil {
 		return nil, err
 	}

@@ -27,11 +27,14 @@ type BlobResult struct {
 }
 
 // Blob passes any bytes that enough owners have signed, directly or as a subject of an in-toto
-// Statement. It streams, and does not look inside: min_profile is applied only to what a FLUX
-// Statement claims. The result is never nil.
+// Statement. It streams, and opens no archive: min_profile is applied only to what a signed manifest
+// or FLUX Statement claims. The result is never nil.
 func (v *Verifier) Blob(ctx context.Context, blob io.Reader, signatures []SignatureFile, options BlobOptions) (*BlobResult, error) {
 	claims := parseClaims(signatures)
 	message, start := keys.NewMessage(signaturesOf(claims)...), &head{limit: maxExplainedStream}
+	if v.rule.MinProfile != predicate.Core {
+		start.limit = maxInspected
+	}
 	if err := drain(ctx, blob, message, start); err != nil {
 		tally, err := v.decide(ctx, &hearing{record: ledger.Record{Action: "verify-blob", Subject: options.Name}, failure: err})
 		return &BlobResult{Tally: tally}, err
@@ -47,7 +50,12 @@ func (v *Verifier) Digest(ctx context.Context, digest predicate.Digest, signatur
 
 func (v *Verifier) decideBlob(ctx context.Context, message *keys.Message, start *head, claims []*claim, options BlobOptions) (*BlobResult, error) {
 	trust := v.trustNow()
+	var stated predicate.Profile
+	if v.rule.MinProfile != predicate.Core {
+		stated = statedProfile(start.data)
+	}
 	examine(ctx, claims, func(c *claim) error {
+		c.profile = stated
 		if err := v.examineBlob(c, trust, message); err != nil {
 			return err
 		}
@@ -74,7 +82,7 @@ func (v *Verifier) decideBlob(ctx context.Context, message *keys.Message, start 
 }
 
 func (v *Verifier) examineBlob(c *claim, trust keys.Trust, message *keys.Message) error {
-	verified, err := c.signature.Verify(trust, message)
+	verified, err := v.verify(c, trust, c.crowd, message)
 	if err != nil {
 		return err
 	}

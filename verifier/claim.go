@@ -21,6 +21,8 @@ type claim struct {
 	signature *keys.Signature
 	// file is the signature file, kept as evidence.
 	file []byte
+	// crowd is the number of signatures that came together.
+	crowd int
 	// err is why the signature does not count.
 	err error
 
@@ -50,6 +52,9 @@ func parseClaims(files []SignatureFile) []*claim {
 		for _, s := range signatures {
 			claims = append(claims, &claim{report: Signature{File: s.Name(), Format: s.Format()}, signature: s, file: file.Data})
 		}
+	}
+	for _, c := range claims {
+		c.crowd = len(claims)
 	}
 	return claims
 }
@@ -85,19 +90,6 @@ func (v *Verifier) trustNow() keys.Trust {
 	trust := v.trust
 	trust.Now = v.now()
 	return trust
-}
-
-// verifyDetached first tries the key that a bare signature's file name suggests. The signature
-// itself names none, and for Ed25519 the only other way is to try every key.
-func (v *Verifier) verifyDetached(c *claim, trust keys.Trust, messages ...*keys.Message) (*keys.Verified, error) {
-	if name, ok := strings.CutSuffix(c.report.File, ".raw.sig"); ok && c.report.Format == keys.Raw {
-		likely := trust
-		likely.Keys = keys.NewKeyring(v.byTag()[name[strings.LastIndexByte(name, '.')+1:]])
-		if verified, err := c.signature.Verify(likely, messages...); err == nil {
-			return verified, nil
-		}
-	}
-	return c.signature.Verify(trust, messages...)
 }
 
 // attribute finds the entry that governs a verified signature. A key that the policy lists is judged

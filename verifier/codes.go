@@ -11,8 +11,6 @@ const (
 	DuplicateKey reason.Code = "duplicate_key"
 	// DuplicateOwner is a signature by another key of an owner who has counted already.
 	DuplicateOwner reason.Code = "duplicate_owner"
-	// OwnerNotAmong is a signature by an owner whom the policy's among list leaves out.
-	OwnerNotAmong reason.Code = "owner_not_among"
 	// WrongPrincipal is an SSH signature under a principal that the policy does not allow its key or authority.
 	WrongPrincipal reason.Code = "wrong_principal"
 	// TextChanged is a file that matches its signature only with other line endings, byte order mark or encoding.

@@ -3,21 +3,58 @@ package verifier
 import (
 	"cmp"
 	"slices"
-	"strings"
 
-	"github.com/fluxseal/fluxseal/keys"
 	"github.com/fluxseal/fluxseal/policy"
 	"github.com/fluxseal/fluxseal/predicate"
 	"github.com/fluxseal/fluxseal/reason"
 )
 
 // count returns the good claims that count, one for each key and owner, and sets the others' errors.
-// It takes them in an order of its own, so that the caller's cannot matter.
-func count(rule policy.Rule, claims []*claim) []*claim {
+func (v *Verifier) count(claims []*claim) (counted []*claim) {
+	byKey, byOwner := map[predicate.Digest]*claim{}, map[string]*claim{}
+	for _, c := range byPrecedence(v.rule, claims) {
+		key, twin := c.verified.Key.ID(), byOwner[c.signer.Owner]
+		// Someone who has signed in their own right does not become a second owner by getting a certificate.
+		for _, principal := range c.report.Principals {
+			for _, owner := range v.ownersByName()[principal] {
+				if own := byOwner[owner]; own != nil && own.signer.Kind != policy.KindAuthority {
+					twin = cmp.Or(twin, own)
+				}
+			}
+		}
+		switch {
+		case !v.rule.Heeds(c.signer.Owner):
+			c.err = v.rule.CheckHeeded(c.signer)
+		case byKey[key] != nil:
+			c.err = reason.Refuse(DuplicateKey, "the same key has counted already, in %s", byKey[key].report.File)
+		case twin != nil:
+			c.err = reason.Refuse(DuplicateOwner, "the owner %q has counted already, with %s", twin.signer.Owner, twin.signer)
+		default:
+			counted, byKey[key], byOwner[c.signer.Owner] = append(counted, c), c, c
+		}
+	}
+	return counted
+}
+
+// ownersByName gives an owner the names of all its keys and identities, whatever their role or standing.
+func ownersByName(signers []policy.Signer) map[string][]string {
+	owners := map[string][]string{}
+	for _, s := range signers {
+		if s.Kind != policy.KindAuthority {
+			for _, name := range append(s.Names(), s.Owner, s.Subject) {
+				owners[name] = append(owners[name], s.Owner)
+			}
+		}
+	}
+	return owners
+}
+
+// byPrecedence returns the good claims in an order of its own, so that the caller's cannot matter.
+func byPrecedence(rule policy.Rule, claims []*claim) []*claim {
 	good := slices.DeleteFunc(slices.Clone(claims), func(c *claim) bool { return c.err != nil })
 	slices.SortStableFunc(good, func(a, b *claim) int {
 		return cmp.Or(
-			trueFirst(a.signer.Kind == policy.KindKey, b.signer.Kind == policy.KindKey),
+			trueFirst(a.signer.Kind != policy.KindAuthority, b.signer.Kind != policy.KindAuthority),
 			trueFirst(slices.Contains(rule.Required, a.signer.Owner), slices.Contains(rule.Required, b.signer.Owner)),
 			trueFirst(a.report.Retired == "", b.report.Retired == ""),
 			trueFirst(a.report.Covers == CoversStatement, b.report.Covers == CoversStatement),
@@ -25,36 +62,7 @@ func count(rule policy.Rule, claims []*claim) []*claim {
 			cmp.Compare(a.report.Fingerprint, b.report.Fingerprint),
 			cmp.Compare(a.report.File, b.report.File))
 	})
-	var counted []*claim
-	byKey, byOwner, byName := map[predicate.Digest]*claim{}, map[string]*claim{}, map[string]*claim{}
-	for _, c := range good {
-		key, twin := c.verified.Key.ID(), byOwner[c.signer.Owner]
-		for _, principal := range c.report.Principals {
-			// Someone with a key in the policy does not become a second owner by getting a certificate.
-			twin = cmp.Or(twin, byName[principal])
-		}
-		switch {
-		case !rule.Heeds(c.signer.Owner):
-			c.err = errNotAmong(c.signer)
-		case byKey[key] != nil:
-			c.err = reason.Refuse(DuplicateKey, "the same key has counted already, in %s", byKey[key].report.File)
-		case twin != nil:
-			c.err = reason.Refuse(DuplicateOwner, "the owner %q has counted already, with %s", twin.signer.Owner, twin.signer)
-		default:
-			byKey[key], byOwner[c.signer.Owner] = c, c
-			if c.signer.Kind == policy.KindKey {
-				for _, name := range append(c.signer.Names(), c.signer.Owner) {
-					byName[name] = c
-				}
-			}
-			counted = append(counted, c)
-		}
-	}
-	return counted
-}
-
-func errNotAmong(s policy.Signer) error {
-	return reason.Refuse(OwnerNotAmong, "the owner %q of %s is not among those who count", s.Owner, s)
+	return good
 }
 
 func trueFirst(a, b bool) int {
@@ -76,69 +84,4 @@ func ownersOf(claims []*claim) []string {
 	}
 	slices.Sort(owners)
 	return slices.Compact(owners)
-}
-
-// telling ranks the reasons for which a signature did not count, by how well each explains a refusal.
-var telling = [...]reason.Code{
-	policy.KeyRevoked, policy.KeySuspended, policy.KeyExpired, policy.KeyNotYetValid, policy.WrongRole,
-	predicate.StatementMismatch, predicate.ProofMismatch, TextChanged, predicate.PredicateTypeMismatch, predicate.StatementInvalid,
-	predicate.SubjectMismatch, keys.WrongSubject, keys.WrongNamespace, keys.WrongPurpose, keys.InvalidCertificate, WrongPrincipal,
-	keys.UnprovenSignature, NameUnsigned, keys.BadSignature, OwnerNotAmong, DuplicateOwner, DuplicateKey,
-	// From here on, a reason says nothing about any trusted signer.
-	keys.UnknownSigner,
-}
-
-func rank(c *claim) int {
-	if i := slices.Index(telling[:], reason.Of(c.err).Code); i >= 0 {
-		return i
-	}
-	return len(telling)
-}
-
-// explain turns an unmet rule into the verdict, under the reason of the signature that tells most.
-func (m moment) explain(unmet error, claims []*claim, owners []string) error {
-	shortfall := reason.Of(unmet)
-	missing := slices.DeleteFunc(m.policy.Owners(m.now), func(owner string) bool { return slices.Contains(owners, owner) })
-	if len(missing) > 0 {
-		const shown = 8
-		if len(missing) > shown {
-			missing = append(missing[:shown], "and others")
-		}
-		shortfall.Hint = "still unsigned by " + strings.Join(missing, ", ")
-	} else {
-		shortfall.Hint = "no other owner has a key that may sign bundles now; see 'fluxseal policy check'"
-	}
-	if len(claims) == 0 {
-		return reason.Refuse(NoSignature, "there is no signature").
-			WithHint("put the signature files beside the archive, or name them with --signature")
-	}
-
-	failed := slices.DeleteFunc(slices.Clone(claims), func(c *claim) bool { return c.err == nil })
-	slices.SortStableFunc(failed, func(a, b *claim) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.report.File, b.report.File)) })
-	unchecked := slices.DeleteFunc(slices.Clone(failed), func(c *claim) bool { return reason.IsRefusal(c.err) })
-	var cause *claim
-	switch rule := m.policy.Bundles(); {
-	case len(unchecked) > 0 && len(missing) > 0 && len(owners)+len(unchecked) >= rule.Threshold && (failed[0].verified == nil || len(owners) > 0):
-		cause = unchecked[0] // It might have been enough.
-	case len(failed) == len(unchecked):
-		return shortfall
-	default:
-		cause = failed[slices.IndexFunc(failed, func(c *claim) bool { return reason.IsRefusal(c.err) })]
-		unexplained := rank(cause) >= len(telling)-1
-		if len(owners) > 0 && unexplained || shortfall.Code == policy.RequiredOwnerMissing && !slices.Contains(missingRequired(rule, owners), cause.signer.Owner) {
-			return shortfall
-		}
-	}
-	verdict := reason.Of(cause.err)
-	if len(claims) > 1 || m.policy.Bundles().Threshold > 1 {
-		verdict.Message = shortfall.Message + "; " + cause.report.File + ": " + verdict.Message
-	} else {
-		verdict.Message = cause.report.File + ": " + verdict.Message
-	}
-	verdict.Hint = cmp.Or(verdict.Hint, shortfall.Hint)
-	return verdict
-}
-
-func missingRequired(rule policy.Rule, owners []string) []string {
-	return slices.DeleteFunc(rule.Required, func(owner string) bool { return slices.Contains(owners, owner) })
 }

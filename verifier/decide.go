@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -27,7 +28,7 @@ type hearing struct {
 	claims  []*claim
 	// namespace is that of bundles and blobs, unless it is set.
 	namespace string
-	// accept replaces the policy's rule, for a flow that sees one signature.
+	// accept replaces the policy's rule, for a flow that has exactly one claim.
 	accept func(*claim) error
 	// then is a last check, made once the signatures suffice.
 	then func() error
@@ -75,23 +76,28 @@ func (v *Verifier) weigh(m moment, h *hearing) (verdict, err error) {
 			c.err = h.accept(c)
 		}
 	}
-	counted := h.claims
-	switch {
-	case h.accept == nil:
-		counted = count(v.rule, h.claims)
-		owners := ownersOf(counted)
-		if unmet := v.rule.CheckOwners(owners); unmet != nil && h.failure == nil {
-			verdict = m.explain(unmet, h.claims, owners)
-		}
-	case len(h.claims) != 1:
-		counted, verdict = nil, reason.Refuse(keys.MalformedSignature, "one signature is wanted, and there are %d", len(h.claims))
-	case h.claims[0].err != nil:
-		counted, verdict = nil, h.claims[0].err
+	var counted []*claim
+	if h.accept == nil {
+		counted, verdict = v.applyRule(h.claims, m.now)
+	} else if verdict = h.claims[0].err; verdict == nil {
+		counted = h.claims
 	}
 	if verdict = cmp.Or(h.failure, verdict); verdict == nil && h.then != nil {
 		verdict = h.then()
 	}
 	return verdict, m.remember(counted, h.namespace)
+}
+
+// applyRule returns the claims that count, and a refusal unless their owners meet the policy's rule.
+func (v *Verifier) applyRule(claims []*claim, now time.Time) (counted []*claim, verdict error) {
+	counted = v.count(claims)
+	signed := ownersOf(counted)
+	unmet := v.rule.CheckOwners(signed)
+	if unmet == nil {
+		return counted, nil
+	}
+	unsigned := slices.DeleteFunc(v.policy.Owners(now), func(owner string) bool { return slices.Contains(signed, owner) })
+	return counted, shortfall{reason.Of(unmet), v.rule, signed, unsigned}.verdict(claims)
 }
 
 // tally reports the claims. None counts if the verdict could not be reached for the given cause.
@@ -117,11 +123,9 @@ func (v *Verifier) append(tx *ledger.Tx, h *hearing, tally Tally, verdict error)
 	if h.evidence != nil {
 		record.Evidence = append(record.Evidence, tx.Keep(h.evidence))
 	}
+	record.Signers = ledgerSigners(h.claims)
 	kept := map[*byte]bool{}
-	for i, c := range h.claims {
-		if c.verified != nil {
-			record.Signers = append(record.Signers, c.ledgerSigner(tally.Signatures[i]))
-		}
+	for _, c := range h.claims {
 		// Any random bytes look like a bare signature, and might be a secret that lay beside the archive.
 		worthKeeping := c.verified != nil || c.report.Format != keys.Raw && len(c.file) <= maxStrayEvidence
 		if len(c.file) > 0 && worthKeeping && !kept[&c.file[0]] {
@@ -148,10 +152,28 @@ func recordable(signatures []Signature) []Signature {
 	})
 }
 
-func (c *claim) ledgerSigner(s Signature) ledger.Signer {
-	signer := ledger.Signer{Key: c.verified.Key.ID().String(), Fingerprint: s.Fingerprint, ID: s.KeyID, Owner: s.Owner, Counted: s.Counted, Reason: s.Reason}
-	if s.Identity != nil {
-		signer.Key = policy.IdentityFingerprint(s.Identity.Issuer, s.Identity.Subject)
+// ledgerSigners names each proven signer once: as having counted, or else with its most telling reason.
+// The record's detail has every signature.
+func ledgerSigners(claims []*claim) (signers []ledger.Signer) {
+	proven := slices.DeleteFunc(slices.Clone(claims), func(c *claim) bool { return c.verified == nil })
+	slices.SortStableFunc(proven, func(a, b *claim) int { return cmp.Compare(a.rank(), b.rank()) })
+	named := map[[2]string]bool{}
+	for _, c := range proven {
+		s := c.ledgerSigner()
+		if name := [2]string{s.ID, s.Key}; !named[name] {
+			if s.Counted = c.err == nil; !s.Counted {
+				s.Reason = reason.Of(c.err).Code
+			}
+			signers, named[name] = append(signers, s), true
+		}
+	}
+	return signers
+}
+
+func (c *claim) ledgerSigner() ledger.Signer {
+	signer := ledger.Signer{Key: c.verified.Key.ID().String(), Fingerprint: c.report.Fingerprint, ID: c.signer.ID, Owner: c.signer.Owner}
+	if identity := c.verified.Identity; identity != nil {
+		signer.Key = policy.IdentityFingerprint(identity.Issuer, identity.Subject)
 	}
 	return signer
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/fluxseal/fluxseal/ledger/agt"
 	"github.com/fluxseal/fluxseal/policy/agentgate"
 	"github.com/fluxseal/fluxseal/predicate"
+	"github.com/fluxseal/fluxseal/reason"
 )
 
 // A Gate decides calls to a model under one agent policy, and gives no answer before its record is
@@ -25,6 +26,9 @@ type Gate struct {
 
 // NewGate returns a gate for a policy.
 func NewGate(policy *AgentPolicy, options Options) (*Gate, error) {
+	if policy == nil || policy.Policy == nil {
+		return nil, reason.Misuse("a gate needs an agent policy")
+	}
 	r, err := options.recorder()
 	if err != nil {
 		return nil, err

@@ -16,9 +16,10 @@ import (
 type moment struct {
 	policy *policy.Policy
 	now    time.Time
-	// tx and memory are nil if the ledger remembers nothing of the policy.
-	tx     *ledger.Tx
+	// memory is nil with no ledger.
 	memory *ledger.Trust
+	// tx holds what has counted under the policy. It is nil with no ledger, and for a pin.
+	tx *ledger.Tx
 }
 
 // at runs judge in one transaction, which is nil if nothing is recorded. If the ledger knows the
@@ -26,8 +27,10 @@ type moment struct {
 func (v *Verifier) at(ctx context.Context, judge func(tx *ledger.Tx, m moment, stale error) error) error {
 	return v.update(ctx, func(tx *ledger.Tx, now time.Time) (err error) {
 		m := moment{policy: v.policy, now: now}
-		if tx != nil && v.recall != nil {
-			m.tx = tx
+		if tx != nil {
+			if !v.pinned {
+				m.tx = tx
+			}
 			if m.memory, err = v.recall(tx); err != nil && !reason.IsRefusal(err) {
 				return err
 			}
@@ -36,21 +39,32 @@ func (v *Verifier) at(ctx context.Context, judge func(tx *ledger.Tx, m moment, s
 	})
 }
 
-func (m moment) isRevoked(fingerprints []string) bool {
-	return m.policy.IsRevoked(fingerprints...) || m.memory != nil && m.memory.IsRevoked(fingerprints...)
+// checkRevoked refuses a signer, described by who, that goes by any revoked fingerprint.
+func (m moment) checkRevoked(who string, fingerprints []string) error {
+	const hint = "a revoked key vouches for nothing: sign again with another"
+	switch {
+	case m.policy.IsRevoked(fingerprints...):
+		return reason.Refuse(policy.KeyRevoked, "%s is revoked", who).WithHint(hint)
+	case m.memory != nil && m.memory.IsRevoked(fingerprints...):
+		return reason.Refuse(policy.KeyRevoked, "%s is revoked, by a policy that the ledger has seen", who).WithHint(hint)
+	}
+	return nil
 }
 
-// standing says whether the claim's signer may sign in the namespace now.
+// standing says whether the claim's signer may sign in the namespace now. A key or identity that is
+// barred gains nothing by coming under an authority or a pattern.
 func (m moment) standing(c *claim, namespace string) error {
-	signer := c.signer
-	if m.memory != nil {
-		signer = m.memory.Standing(signer)
+	signer, role, fingerprints := c.signer, policy.RoleFor(namespace), c.fingerprints()
+	who := signer.String()
+	if signer.Kind == policy.KindAuthority && signer.Status != policy.Revoked {
+		who = "the key " + c.report.Fingerprint + ", under " + who + ","
 	}
-	if signer.Status != policy.Revoked && m.isRevoked(c.fingerprints()) {
-		return reason.Refuse(policy.KeyRevoked, "the key %s, under %s, is revoked", c.verified.Key, signer).
-			WithHint("a revoked key vouches for nothing: sign again with another")
+	if err := m.checkRevoked(who, fingerprints); err != nil {
+		return err
 	}
-	role := policy.RoleFor(namespace)
+	if m.memory != nil && m.memory.IsSuspended(fingerprints...) {
+		signer.Status = policy.Suspended
+	}
 	if signer.Status == policy.Active && signer.HasRole(role) && !signer.AllowsNamespace(namespace) {
 		return reason.Refuse(keys.WrongNamespace, "%s may not sign in the namespace %.60q", signer, namespace)
 	}

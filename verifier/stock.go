@@ -22,23 +22,25 @@ func readMessage(ctx context.Context, r io.Reader, message *keys.Message) (*head
 	return start, drain(ctx, r, message, start)
 }
 
-// inspect notes the profile that a signed Statement or manifest claims.
-func (c *claim) inspect(message []byte) {
+// statedProfile returns the profile that a Statement or manifest claims, or "" for other bytes.
+func statedProfile(message []byte) predicate.Profile {
 	if !bytes.HasPrefix(message, []byte("{")) {
-		return
+		return ""
 	}
 	if manifest, err := predicate.ParseManifest(message); err == nil {
-		c.profile = manifest.Attestation.Profile
-	} else if statement, err := predicate.ParseStatement(message); err == nil {
-		c.profile = statement.Predicate.Profile
+		return manifest.Attestation.Profile
 	}
+	if statement, err := predicate.ParseStatement(message); err == nil {
+		return statement.Predicate.Profile
+	}
+	return ""
 }
 
 // acceptAlone applies the rule for bundles to one signature, with no archive at hand.
 func (v *Verifier) acceptAlone(c *claim) error {
 	const hint = "verify the archive with 'fluxseal verify'"
-	if !v.rule.Heeds(c.signer.Owner) {
-		return errNotAmong(c.signer)
+	if err := v.rule.CheckHeeded(c.signer); err != nil {
+		return err
 	}
 	if unmet := v.rule.CheckOwners([]string{c.signer.Owner}); unmet != nil {
 		return reason.Refuse(NeedsWholeBundle, "this tool shows one signature at a time, and under policy %q a bundle %v", v.policy.Name(), unmet).WithHint(hint)
@@ -79,8 +81,9 @@ func (v *Verifier) permit(ctx context.Context, s signing) (signature []byte, err
 		s.record.Kind, s.record.Policy = ledger.KindSign, tx.KeepPolicy(v.policy)
 		s.record.SetOutcome(verdict)
 		if c.verified != nil {
-			c.report.Reason = s.record.Reason
-			s.record.Signers = []ledger.Signer{c.ledgerSigner(c.report)}
+			signer := c.ledgerSigner()
+			signer.Reason = s.record.Reason
+			s.record.Signers = []ledger.Signer{signer}
 		}
 		if verdict == nil {
 			s.record.Evidence = []predicate.Digest{tx.Keep(signature)}

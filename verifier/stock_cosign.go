@@ -82,7 +82,7 @@ func (v *Verifier) examineMessage(c *claim, seen seenMessage, parsed *keys.Signa
 		c.err = reason.Refuse(keys.BadSignature, "%s did not sign these bytes", c.signer)
 		v.explainText([]*claim{c}, trust, signedText{"file", seen.data})
 	}
-	c.inspect(seen.data)
+	c.profile = statedProfile(seen.data)
 	return c.err
 }
 

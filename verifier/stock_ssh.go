@@ -93,7 +93,7 @@ func (v *Verifier) examineSSH(ctx context.Context, c *claim, trust keys.Trust, r
 		v.explainText([]*claim{c}, trust, signedText{"file", start.data})
 		return c.err
 	}
-	c.inspect(start.data)
+	c.profile = statedProfile(start.data)
 	return v.attribute(c, verified)
 }
 
@@ -132,8 +132,8 @@ func (v *Verifier) CheckSSHIntegrity(ctx context.Context, r io.Reader, signature
 		}
 	}
 	err := v.at(ctx, func(tx *ledger.Tx, m moment, stale error) error {
-		if verdict = cmp.Or(stale, verdict); verdict == nil && m.isRevoked(policy.KeyFingerprints(key)) {
-			verdict = reason.Refuse(policy.KeyRevoked, "the key %s is revoked", key)
+		if verdict = cmp.Or(stale, verdict); verdict == nil {
+			verdict = m.checkRevoked("the key "+key.String(), policy.KeyFingerprints(key))
 		}
 		if tx != nil {
 			record.Policy = tx.KeepPolicy(v.policy)

@@ -15,6 +15,7 @@ const (
 	maxExplainedText       = 4 << 20
 	maxExplainedStream     = 1 << 20
 	maxExplainedSignatures = 8
+	maxExplainedKeys       = 32
 )
 
 // A signedText is a file that an editor or a checkout may have saved differently since it was signed.
@@ -78,7 +79,7 @@ func (v *Verifier) explainText(claims []*claim, trust keys.Trust, texts ...signe
 		for _, r := range respellings(t.data) {
 			message := keys.MessageOf(r.data)
 			for _, c := range suspects[:min(len(suspects), maxExplainedSignatures)] {
-				if _, err := c.signature.Verify(trust, message); err == nil {
+				if _, err := v.verify(c, trust, MaxKeyTrials/maxExplainedKeys, message); err == nil {
 					c.err = errTextChanged(t.name, r)
 				}
 			}

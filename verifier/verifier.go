@@ -99,10 +99,13 @@ type Verifier struct {
 	policy *policy.Policy
 	rule   policy.Rule
 	trust  keys.Trust
-	// byTag finds a key by the tag in a signature file's name.
-	byTag func() map[string]keys.PublicKey
-	// recall returns the policy as narrowed by the ledger. It is nil if the ledger keeps no memory of it.
+	index  keyIndex
+	// ownersByName finds who goes by a name, such as a certificate's principal.
+	ownersByName func() map[string][]string
+	// recall returns the policy as narrowed by the ledger.
 	recall func(*ledger.Tx) (*ledger.Trust, error)
+	// pinned is set if the policy only stands for a [Pin].
+	pinned bool
 }
 
 // New returns a verifier for a policy.
@@ -118,17 +121,12 @@ func New(p *policy.Policy, options Options) (*Verifier, error) {
 	v.recall = func(tx *ledger.Tx) (*ledger.Trust, error) { return tx.Observe(p) }
 
 	// Signers in bad standing are in the rings too, so that their refusal can say why.
-	byKind := map[policy.Kind][]keys.PublicKey{}
-	for _, s := range p.Signers() {
+	signers, byKind := p.Signers(), map[policy.Kind][]keys.PublicKey{}
+	for _, s := range signers {
 		byKind[s.Kind] = append(byKind[s.Kind], s.PublicKey)
 	}
-	v.byTag = sync.OnceValue(func() map[string]keys.PublicKey {
-		index := map[string]keys.PublicKey{}
-		for _, key := range byKind[policy.KindKey] {
-			index[key.Tag()] = key
-		}
-		return index
-	})
+	v.index = indexKeys(signers[:len(byKind[policy.KindKey])])
+	v.ownersByName = sync.OnceValue(func() map[string][]string { return ownersByName(signers) })
 	v.trust = keys.Trust{
 		Keys:        keys.NewKeyring(byKind[policy.KindKey]...),
 		Authorities: keys.NewKeyring(byKind[policy.KindAuthority]...),
@@ -176,12 +174,12 @@ type Pin struct {
 	Key      keys.PublicKey
 	Identity keys.Identity
 	// TrustedRoot is a Sigstore trusted root, as JSON. An identity needs one. With a key, it makes
-	// a trusted time necessary, and a log entry too if the root lists any log.
+	// necessary what it can vouch for: a trusted time, and a log entry too if it lists any log.
 	TrustedRoot []byte
 }
 
-// ForPin returns a verifier that trusts one signer. Verdicts are recorded, but a pin has no versions,
-// so nothing that the ledger remembers of any policy applies to it.
+// ForPin returns a verifier that trusts one signer, unless any policy that the ledger has seen
+// revokes it.
 func ForPin(pin Pin, options Options) (*Verifier, error) {
 	signer := policy.Signer{Kind: policy.KindKey, ID: pin.Key.Fingerprint(), PublicKey: pin.Key}
 	switch keyless := pin.Identity != (keys.Identity{}); {
@@ -200,7 +198,8 @@ func ForPin(pin Pin, options Options) (*Verifier, error) {
 	if err != nil {
 		return nil, err
 	}
-	v.recall = nil
-	v.trust.RequireLog, v.trust.RequireTime = v.trust.Root.HasLogs(), v.trust.Root != nil
+	v.pinned, v.recall = true, func(tx *ledger.Tx) (*ledger.Trust, error) { return tx.Pin(p) }
+	v.trust.RequireLog = v.trust.Root.HasLogs()
+	v.trust.RequireTime = v.trust.RequireLog || v.trust.Root.HasTimestampAuthorities()
 	return v, nil
 }

@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto"
 	"crypto/ecdsa"
+	"crypto/ed25519"
 	"crypto/elliptic"
+	cryptorand "crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"io/fs"
@@ -16,6 +19,9 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/hiddeco/sshsig"
+	"golang.org/x/crypto/ssh"
 
 	"github.com/fluxseal/fluxseal/internal/testenv"
 	"github.com/fluxseal/fluxseal/internal/testenv/ledgertest"
@@ -35,11 +41,16 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// signerNamed returns the same key for the same name.
-func signerNamed(name string) keys.Signer {
+// privateKeyNamed returns the same key for the same name: P-256, or Ed25519 if the name starts with "ed-".
+func privateKeyNamed(name string) crypto.Signer {
 	secret := sha256.Sum256([]byte(name))
-	return must(keys.NewSigner(must(ecdsa.ParseRawPrivateKey(elliptic.P256(), secret[:]))))
+	if strings.HasPrefix(name, "ed-") {
+		return ed25519.NewKeyFromSeed(secret[:])
+	}
+	return must(ecdsa.ParseRawPrivateKey(elliptic.P256(), secret[:]))
 }
+
+func signerNamed(name string) keys.Signer { return must(keys.NewSigner(privateKeyNamed(name))) }
 
 // policyOf takes entries such as "a" or "a, status: REVOKED", each with the key of its id.
 func policyOf(serial int, rule string, entries ...string) *policy.Policy {
@@ -93,6 +104,7 @@ func TestForgottenArgumentsAreErrors(t *testing.T) {
 		"no policy":        second(verifier.New(nil, verifier.Options{NoLedger: true})),
 		"no ledger":        second(verifier.New(p, verifier.Options{})),
 		"ledger and none":  second(verifier.New(p, verifier.Options{NoLedger: true, Ledger: &ledger.Ledger{}})),
+		"no agent policy":  second(verifier.NewGate(nil, verifier.Options{NoLedger: true})),
 		"empty pin":        second(verifier.ForPin(verifier.Pin{}, verifier.Options{NoLedger: true})),
 		"rootless pin":     second(verifier.ForPin(verifier.Pin{Identity: keys.Identity{Issuer: "i", Subject: "s"}}, verifier.Options{NoLedger: true})),
 		"no SSH principal": second(unrecorded(p).CheckSSH(t.Context(), nil, verifier.SSHRequest{Namespace: "git"})),
@@ -119,13 +131,63 @@ func TestEachFormatCoversEachPart(t *testing.T) {
 	}
 }
 
+// numbered returns the ids PREFIX0, PREFIX1 and so on.
+func numbered(prefix string, count int) []string {
+	ids := make([]string, count)
+	for i := range ids {
+		ids[i] = fmt.Sprint(prefix, i)
+	}
+	return ids
+}
+
 func TestAFileNameOnlySuggestsAKey(t *testing.T) {
-	r, v := packRelease(t, "b"), unrecorded(policyOf(1, "", "a", "b"))
-	for _, named := range []string{"a", "b", "stranger"} {
-		signature := signBytes("a", keys.Raw, r.ManifestBytes)
-		signature.Name = "b." + signerNamed(named).Public().Tag() + ".raw.sig"
-		if result, err := r.verify(t, v, signature); err != nil || result.Signatures[0].KeyID != "a" {
+	r, v := packRelease(t, "b"), unrecorded(policyOf(1, "", numbered("ed-", 12)...))
+	for _, named := range []string{"ed-0", "ed-1", signerNamed("ed-1").Public().Tag(), "stranger"} {
+		signature := signBytes("ed-0", keys.Raw, r.ManifestBytes)
+		signature.Name = "b." + named + ".raw.sig"
+		if result, err := r.verify(t, v, signature); err != nil || result.Signatures[0].KeyID != "ed-0" {
 			t.Errorf("named after %s: %v, %+v", named, err, result.Signatures)
+		}
+	}
+}
+
+func TestAFloodIsNotSearchedKeyByKey(t *testing.T) {
+	const listed = 512
+	r, v := packRelease(t, "b"), unrecorded(policyOf(1, "", append(numbered("ed-", listed), "p256")...))
+	bare := func(signer, name string) verifier.SignatureFile {
+		return verifier.SignatureFile{Name: name, Data: signBytes(signer, keys.Raw, r.ManifestBytes).Data}
+	}
+	flood := slices.Repeat([]verifier.SignatureFile{bare("ed-stranger", "stray")}, verifier.MaxKeyTrials/listed)
+	for _, test := range []struct {
+		signature verifier.SignatureFile
+		want      reason.Code
+	}{
+		{bare("ed-7", "b.sig"), reason.LimitExceeded},
+		{bare("ed-7", "b.ed-7.sig"), ""},
+		{bare("ed-7", "b."+signerNamed("ed-7").Public().Tag()+".raw.sig"), ""},
+		{bare("p256", "b.sig"), ""},
+		{verifier.SignatureFile{Name: "bundle", Data: signBytes("ed-7", keys.Sigstore, r.ManifestBytes).Data}, ""},
+		{verifier.SignatureFile{Name: "envelope", Data: signStatement("ed-7", r.Statement()).Data}, ""},
+		{verifier.SignatureFile{Name: "ssh", Data: signBytes("ed-7", keys.SSH, r.ManifestBytes).Data}, ""},
+	} {
+		_, err := r.verify(t, v, append(flood, test.signature)...)
+		if wantCode(t, test.signature.Name, err, test.want); reason.IsRefusal(err) {
+			t.Errorf("%s was refused unseen", test.signature.Name)
+		}
+	}
+}
+
+func TestAChangedArchiveIsNamedAsSuch(t *testing.T) {
+	r, v := packRelease(t, "b"), unrecorded(policyOf(1, "", "a"))
+	for want, change := range map[string]func(*predicate.Statement){
+		"it was changed since":     func(s *predicate.Statement) { s.Archive[0]++; s.Predicate.MerkleRoot[0]++ },
+		"holds the same files":     func(s *predicate.Statement) { s.Archive[0]++ },
+		"something that is not so": func(s *predicate.Statement) { s.Predicate.MerkleRoot[0]++ },
+	} {
+		signed := r.Statement()
+		change(signed)
+		if _, err := r.verify(t, v, signStatement("a", signed)); err == nil || !strings.Contains(reason.Of(err).Hint, want) {
+			t.Errorf("got %#v, want the hint %q", reason.Of(err), want)
 		}
 	}
 }
@@ -198,6 +260,8 @@ func TestMinProfile(t *testing.T) {
 	signature := signStatement("a", core.Statement())
 	wantCode(t, "archive", second(core.verify(t, v, signature)), policy.ProfileTooLow)
 	wantCode(t, "blob", second(v.Digest(t.Context(), core.ArchiveDigest, []verifier.SignatureFile{signature}, verifier.BlobOptions{})), policy.ProfileTooLow)
+	onManifest := []verifier.SignatureFile{signBytes("a", keys.SSH, core.ManifestBytes)}
+	wantCode(t, "manifest", second(v.Blob(t.Context(), bytes.NewReader(core.ManifestBytes), onManifest, verifier.BlobOptions{})), policy.ProfileTooLow)
 	wantCode(t, "proof", second(v.Proof(t.Context(), core.proof(signature), bytes.NewReader(core.Documents[provenPath]), verifier.ProofOptions{})), policy.ProfileTooLow)
 }
 
@@ -244,6 +308,50 @@ func TestLedgersOwnPolicyIsBoundByARevocation(t *testing.T) {
 	wantCode(t, "observe", l.Observe(t.Context(), policyOf(2, "", "a, status: REVOKED", "b")), "")
 	wantCode(t, "revoked", second(r.verify(t, v, signStatement("a", r.Statement()))), policy.KeyRevoked)
 	wantCode(t, "untouched", second(r.verify(t, v, signStatement("b", r.Statement()))), "")
+}
+
+func TestAPinHeedsEveryRevocation(t *testing.T) {
+	ledgertest.Each(t, func(t *testing.T, at ledgertest.Location) {
+		l := at.Open(t, ledger.Options{})
+		wantCode(t, "observe", l.Observe(t.Context(), policyOf(1, "", "a, status: REVOKED", "b")), "")
+		for name, want := range map[string]reason.Code{"a": policy.KeyRevoked, "b": "", "unlisted": ""} {
+			v := must(verifier.ForPin(verifier.Pin{Key: signerNamed(name).Public()}, verifier.Options{Ledger: l}))
+			signatures := []verifier.SignatureFile{signBytes(name, keys.Raw, []byte("x"))}
+			wantCode(t, name, second(v.Blob(t.Context(), strings.NewReader("x"), signatures, verifier.BlobOptions{})), want)
+		}
+	})
+}
+
+// signCertified signs with the key of name, under a certificate from the authority "ca".
+func signCertified(name string, data []byte) verifier.SignatureFile {
+	key := must(ssh.NewSignerFromKey(privateKeyNamed(name)))
+	certificate := &ssh.Certificate{Key: key.PublicKey(), CertType: ssh.UserCert, ValidPrincipals: []string{name}, ValidBefore: ssh.CertTimeInfinity}
+	must(0, certificate.SignCert(cryptorand.Reader, must(ssh.NewSignerFromKey(privateKeyNamed("ca")))))
+	signature := must(sshsig.Sign(bytes.NewReader(data), must(ssh.NewCertSigner(certificate, key)), sshsig.HashSHA512, keys.DefaultNamespace))
+	return verifier.SignatureFile{Name: name + ".cert", Data: sshsig.Armor(signature)}
+}
+
+func TestACertificateLiftsNoLaterSuspension(t *testing.T) {
+	r, l := packRelease(t, "b"), ledgertest.File(t).Open(t, ledger.Options{})
+	authority := fmt.Appendf(nil, "authorities: [{id: ca, public_key: %s, principals: [a, b]}]", signerNamed("ca").Public().SSH())
+	must(l.Init(t.Context(), must(policy.Parse(append(policyOf(1, "").Bytes(), authority...))), "audience"))
+	v := must(verifier.ForLedger(t.Context(), l))
+	wantCode(t, "observe", l.Observe(t.Context(), policyOf(2, "", "a, status: SUSPENDED")), "")
+	for name, want := range map[string]reason.Code{"a": policy.KeySuspended, "b": "", "c": verifier.WrongPrincipal} {
+		wantCode(t, name, second(r.verify(t, v, signCertified(name, r.ManifestBytes))), want)
+	}
+}
+
+func TestARecordNamesEachSignerOnce(t *testing.T) {
+	r, l := packRelease(t, "b"), ledgertest.File(t).Open(t, ledger.Options{})
+	v := must(verifier.New(policyOf(1, "", "a"), verifier.Options{Ledger: l}))
+	result := must(r.verify(t, v, signBytes("a", keys.SSH, r.archive), signStatement("a", r.Statement()), signBytes("a", keys.SSH, r.ManifestBytes)))
+	wantCode(t, "view", l.View(t.Context(), func(tx *ledger.Tx) error {
+		if record := must(tx.Record(*result.Record)); len(record.Signers) != 1 || !record.Signers[0].Counted || len(record.Evidence) != 3 {
+			t.Errorf("got %+v", record)
+		}
+		return nil
+	}), "")
 }
 
 func TestRefusalIsRecordedWithItsEvidence(t *testing.T) {
@@ -404,23 +512,23 @@ func FuzzSignatureBesideAnArchive(f *testing.F) {
 	})
 }
 
+// BenchmarkHundredSignaturesThousandKeys has no key's name in a file's name, which is the worst case.
 func BenchmarkHundredSignaturesThousandKeys(b *testing.B) {
-	r, ids := packRelease(b, "b"), make([]string, 1000)
-	for i := range ids {
-		ids[i] = fmt.Sprint("key-", i)
-	}
-	source := policyOf(1, "threshold: 100", ids...).Bytes()
-	l := ledgertest.File(b).Open(b, ledger.Options{})
-	for _, format := range []keys.Format{keys.Sigstore, keys.SSH, keys.Raw} {
-		var signatures []verifier.SignatureFile
-		for _, id := range ids[900:] {
-			signatures = append(signatures, signBytes(id, format, r.ManifestBytes))
-		}
-		b.Run(string(format), func(b *testing.B) {
-			for b.Loop() {
-				must(r.verify(b, must(verifier.New(must(policy.Parse(source)), verifier.Options{Ledger: l})), signatures...))
+	r := packRelease(b, "b")
+	for _, kind := range []string{"p256-", "ed-"} {
+		ids, l := numbered(kind, 1000), ledgertest.File(b).Open(b, ledger.Options{})
+		source := policyOf(1, "threshold: 100", ids...).Bytes()
+		for _, format := range []keys.Format{keys.Sigstore, keys.SSH, keys.Raw} {
+			var signatures []verifier.SignatureFile
+			for i := 0; i < len(ids); i += 10 {
+				signatures = append(signatures, verifier.SignatureFile{Name: "b.sig", Data: signBytes(ids[i], format, r.ManifestBytes).Data})
 			}
-		})
+			b.Run(kind+string(format), func(b *testing.B) {
+				for b.Loop() {
+					must(r.verify(b, must(verifier.New(must(policy.Parse(source)), verifier.Options{Ledger: l})), signatures...))
+				}
+			})
+		}
 	}
 }
 

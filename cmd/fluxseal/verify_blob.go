@@ -50,7 +50,7 @@ func (a *app) verifyBlobCommand() *cobra.Command {
 	flags.StringVar(&f.key, "key", "", "trust the public key in `FILE`, and use no policy")
 	flags.StringVar(&f.identity.Subject, "certificate-identity", "", "trust the keyless signer with exactly this `SUBJECT`, and use no policy")
 	flags.StringVar(&f.identity.Issuer, "certificate-oidc-issuer", "", "the `URL` of that signer's OIDC issuer")
-	flags.StringVar(&f.trustedRoot, "trusted-root", "", "the Sigstore trusted root `FILE`; with --key, also require its log entry and time")
+	flags.StringVar(&f.trustedRoot, "trusted-root", "", "the Sigstore trusted root `FILE`; with --key, also require a log entry and time from the services that it lists")
 	flags.StringVar(&f.predicateType, "type", "", "count only in-toto Statements with this predicate type `URI`")
 	f.ledger.add(cmd)
 	cmd.MarkFlagsOneRequired("bundle", "signature")

@@ -37,9 +37,12 @@ func showSignatures(tally verifier.Tally, printf func(string, ...any)) {
 		if s.Retired != "" {
 			who += "; retired, but " + s.Retired
 		}
-		if s.KeyID == s.Fingerprint || s.Identity != nil && s.KeyID == s.Identity.Subject {
+		switch {
+		case s.KeyID == s.Fingerprint || s.Identity != nil && s.KeyID == s.Identity.Subject:
 			printf("  signed   by %s, in %s", who, s.File)
-		} else {
+		case s.KeyID == s.Owner:
+			printf("  signed   by %s (%s), in %s", s.Owner, who, s.File)
+		default:
 			printf("  signed   by %s with %s (%s), in %s", s.Owner, s.KeyID, who, s.File)
 		}
 	}
