@@ -50,7 +50,8 @@ func parseSSHArgs(args []string) (*sshArgs, error) {
 	if flags.Changed("r") && s.revoked == "" {
 		return nil, reason.Misuse("-r is empty")
 	}
-	if s.inputs = flags.Args(); len(s.inputs) > 0 && s.operation != "sign" {
+	// git passes an empty argument in place of -Overify-time for what has no date, such as a signed push.
+	if s.inputs = flags.Args(); strings.Join(s.inputs, "") != "" && s.operation != "sign" {
 		return nil, reason.Misuse("-Y %s takes no file: the message goes on standard input", s.operation)
 	}
 	return &s, nil
