@@ -6,9 +6,11 @@ package action
 
 import (
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
+	"github.com/fluxseal/fluxseal/keys"
 	"github.com/fluxseal/fluxseal/reason"
 )
 
@@ -104,6 +106,8 @@ func (r *request) add(name string, in input, value string) error {
 		return reason.Misuse("the input %s must be true or false", name)
 	case !in.list && strings.ContainsAny(value, "\r\n"):
 		return reason.Misuse("the input %s has more than one line", name)
+	case name == "key" && !namesKey(value):
+		return reason.Misuse("the input key is no file, URI or key").WithHint("check the path, or give the key file's text as it is, not in base64")
 	}
 	r.values[name] = value
 	for line := range strings.Lines(value) {
@@ -112,6 +116,14 @@ func (r *request) add(name string, in input, value string) error {
 		}
 	}
 	return nil
+}
+
+// namesKey is false for a secret in a form that is not ours. Taken for a path, it would be quoted
+// in an error, and the runner masks no secret that is cut short.
+func namesKey(value string) bool {
+	_, noFile := os.Stat(value)
+	_, noKey := keys.ParsePublicKey([]byte(value))
+	return noFile == nil || noKey == nil || strings.Contains(value, "://")
 }
 
 // commandLine puts operands after "--", so that none can pass for a flag.
