@@ -36,6 +36,9 @@ func (a *app) policyAddCommand() *cobra.Command {
 			if err := refuseEmptyFlags(cmd, "key", "authority", "owner", "not-before", "not-after", "allowed-signers", "revoked-keys", "trusted-root"); err != nil {
 				return err
 			}
+			if cmd.Flags().Changed("role") && len(f.roles) == 0 {
+				return reason.Misuse("--role is empty").WithHint("give it a value, or leave it out")
+			}
 			edit := policyEdit{path: args[0]}
 			if f.revokedKeys != "" {
 				edit.ledger = &ledger
