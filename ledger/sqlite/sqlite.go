@@ -3,9 +3,10 @@
 // The file is an SQLite database with a write-ahead log, synced at every commit. While it is open,
 // and after a crash, the files PATH-wal and PATH-shm belong to it; the last process to close it
 // folds them in. It must be on a local file system. Nothing else in the process may open and close
-// the file meanwhile, because POSIX would drop SQLite's locks with it.
+// these files meanwhile, because POSIX would drop SQLite's locks with them.
 //
-// Opening a ledger makes modernc.org/sqlite use fdatasync, as C builds of SQLite do, in the whole process.
+// Opening a ledger changes modernc.org/sqlite for the whole process. It uses fdatasync, as C builds
+// of SQLite do, and on Linux it locks database files in a way that outlasts such a stray close.
 package sqlite
 
 import (
@@ -58,7 +59,8 @@ type database struct {
 // Open opens the ledger in a file. A new file, and any folder made for it, is private to the user.
 // A file that holds anything but a ledger of a known version is refused and left as it is.
 func Open(ctx context.Context, path string, access ledger.Access) (ledger.Database, error) {
-	_, _ = sqlite.Fdatasync(true) // Where there is none, fsync does the same.
+	_, _ = sqlite.Fdatasync(true)  // Where there is none, fsync does the same.
+	_, _ = sqlite.OFDLocking(true) // Where there are none, POSIX locks remain.
 	db := &database{path: path, access: access, options: "mode=rw"}
 	if err := db.open(ctx); err != nil {
 		return nil, db.explain(err)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -223,6 +224,28 @@ func (w *world) checkAfterInterruption(s *program.Signed, id string, effects int
 		w.Fatalf("%s: the right was spent %d times before the interruption and %d after", id, spent, again)
 	}
 	w.wantDrawn(s, 0, spentBefore+1)
+}
+
+// Closing a file drops a process's POSIX locks on it. The next process to close the ledger would
+// take itself for the last, and delete the write-ahead log that this one goes on committing to.
+func TestReadingTheLedgersFolderLosesNoCommit(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux has locks that outlast this")
+	}
+	t.Parallel()
+	w := newWorld(t, ledgertest.File(t))
+	s := w.activate(draft("release", start))
+	must(0, os.CopyFS(t.TempDir(), os.DirFS(filepath.Dir(string(w.at)))))
+	elsewhere := func(id string) string {
+		k := w.spawn("attempt", id, "never")
+		k.input.Close()
+		return must(k.finish())
+	}
+	elsewhere("a")
+	w.want("", attempt(w.Store, s, "b", func() {}))
+	if elsewhere("b") == "effect" {
+		t.Error("the right was spent twice")
+	}
 }
 
 func TestKilledAtAnyPoint(t *testing.T) {
