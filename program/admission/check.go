@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/fluxseal/fluxseal/ledger"
 	"github.com/fluxseal/fluxseal/predicate"
 	"github.com/fluxseal/fluxseal/program"
@@ -32,6 +34,8 @@ const (
 	CountMismatch       Invariant = "count_mismatch"
 	CeilingExceeded     Invariant = "ceiling_exceeded"
 	UnaccountedEntries  Invariant = "unaccounted_entries"
+	// TransitionUndone is a transition that the log has and the admission's journal does not.
+	TransitionUndone Invariant = "transition_undone"
 )
 
 // A Violation is one finding of [Check].
@@ -51,9 +55,9 @@ func (v Violation) String() string {
 func (v Violation) IsDamage() bool { return v.Invariant != ReservedPastExpiry }
 
 // Check confirms, on one snapshot and in bounded memory, that each journal is a chain which ends at
-// its record, that occurrences, resources and fences agree with the admissions, and that every
-// count and budget equals a recount and is within its ceiling. It calls found for each violation.
-// Its error says only that the check could not be finished.
+// its record and holds every transition in the log, that occurrences, resources and fences agree
+// with the admissions, and that every count and budget equals a recount and is within its ceiling.
+// It calls found for each violation. Its error says only that the check could not be finished.
 func Check(ctx context.Context, l *ledger.Ledger, found func(Violation)) error {
 	s, err := Open(l, Config{})
 	if err != nil {
@@ -64,6 +68,7 @@ func Check(ctx context.Context, l *ledger.Ledger, found func(Violation)) error {
 		c.checkAdmissions()
 		c.checkPrograms()
 		c.checkNothingElse()
+		c.checkLog()
 		return c, nil
 	})
 	return err
@@ -236,4 +241,39 @@ func (c *checker) checkNothingElse() {
 		}
 		c.require(stored <= c.accounted[name], "", name, UnaccountedEntries)
 	}
+}
+
+// checkLog finds a right that was given back by an update of the state alone, which the log's own
+// check has no quarrel with.
+func (c *checker) checkLog() {
+	logged := map[Ref][]predicate.Digest{}
+	flush := func() {
+		var keys []string
+		for ref := range logged {
+			keys = append(keys, string(admissionKey(ref)))
+		}
+		c.prefetch(keys...)
+		for ref, entries := range logged {
+			a := admissionKey(ref).get(c.txn)
+			for _, entry := range entries {
+				kept := a != nil && slices.ContainsFunc(a.Journal, func(r revision) bool { return r.Entry == entry })
+				c.require(kept, ref.TenantID, ref.AdmissionID, TransitionUndone)
+			}
+		}
+		clear(logged)
+	}
+	for record, err := range c.tx.Records(ledger.Filter{Kind: ledger.KindProgram}) {
+		if c.fail(err); c.failed != nil {
+			return
+		}
+		var d detail
+		if json.Unmarshal(record.Detail, &d) == nil && !d.Entry.IsZero() {
+			ref := Ref{d.TenantID, d.AdmissionID}
+			logged[ref] = append(logged[ref], d.Entry)
+		}
+		if len(logged) == checkPage {
+			flush()
+		}
+	}
+	flush()
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/fluxseal/fluxseal/internal/testenv/ledgertest"
 	"github.com/fluxseal/fluxseal/ledger"
 	"github.com/fluxseal/fluxseal/program"
 	"github.com/fluxseal/fluxseal/program/admission"
@@ -89,5 +90,43 @@ func TestDamageIsNeverTakenForAbsence(t *testing.T) {
 		w.want(admission.NotFound, failure(w.Record(w.ctx, admission.Ref{TenantID: tenant, AdmissionID: "a"})))
 		w.want(ledger.Damaged, admission.Check(w.ctx, w.ledger, func(admission.Violation) {}))
 		set(`"` + s.Digest.String() + `"`)
+	})
+}
+
+// A writer can undo a run by appending to the log, which then still extends every checkpoint.
+func TestCheckHoldsTheStateToTheLog(t *testing.T) {
+	t.Parallel()
+	ledgertest.Each(t, func(t *testing.T, at ledgertest.Location) {
+		w := newWorld(t, at)
+		s := w.activate(draft("release", start))
+		save := func() (entries []ledger.Entry) {
+			w.want("", w.ledger.View(w.ctx, func(tx *ledger.Tx) error {
+				for entry, err := range tx.Scan("") {
+					entries = append(entries, must(entry, err))
+				}
+				return nil
+			}))
+			return entries
+		}
+		unused := save()
+		claim := must(w.reserve(s, "build", "a")).Claim
+		reserved := save()
+		must(w.Begin(w.ctx, claim))
+		for i, earlier := range [][]ledger.Entry{reserved, unused} {
+			present := save()
+			w.want("", w.ledger.Update(w.ctx, func(tx *ledger.Tx) error {
+				for _, entry := range present {
+					tx.Delete(entry.Key)
+				}
+				for _, entry := range earlier {
+					tx.Put(entry.Key, entry.Value)
+				}
+				return nil
+			}))
+			undone := admission.Violation{TenantID: tenant, Subject: "a", Invariant: admission.TransitionUndone}
+			if found := violations(w.ledger); !slices.Equal(found, slices.Repeat([]admission.Violation{undone}, i+1)) {
+				t.Errorf("with %d transitions undone, found %v", i+1, found)
+			}
+		}
 	})
 }
