@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -58,7 +59,7 @@ log was not cut short, rewritten as a whole, or restored from an older copy.`,
 	c.ledger.addLocation(cmd)
 	flags := cmd.Flags()
 	flags.StringArrayVar(&c.checkpoints, "checkpoint", nil, "require the log to extend the checkpoint in `FILE` (repeatable)")
-	flags.StringVar(&c.key, "checkpoint-key", "", "require the public key in `FILE` to have signed each checkpoint; with none given, the export's own")
+	flags.StringVar(&c.key, "checkpoint-key", "", "require the public key in `FILE` to have signed each checkpoint, and an export's own if that is later")
 	flags.StringVar(&c.artefacts, "artefacts", "", "require `DIR` to hold the content-addressed artefacts that records name")
 	flags.StringSliceVar(&c.requiredFor, "artefacts-of", nil, "require artefacts for records of this `KIND` (default reported,verify)")
 	return cmd
@@ -92,8 +93,10 @@ func (c *ledgerCheck) run(cmd *cobra.Command, a *app, export []string) (*ledgerC
 	if err != nil {
 		return nil, err
 	}
-	if len(checkpoints) == 0 {
-		checkpoints = append(checkpoints, result.Summary.Checkpoint)
+	// Records past the given checkpoints rest on the export's own, which any reader of the ledger can forge.
+	own := result.Summary.Checkpoint
+	if len(export) > 0 && !slices.ContainsFunc(checkpoints, func(given *ledger.Checkpoint) bool { return given.Size == own.Size }) {
+		checkpoints = append(checkpoints, own)
 	}
 	if err = c.checkCosigner(cmd, a, checkpoints); err == nil && result.Artefacts != nil {
 		err = result.Artefacts.Err()
