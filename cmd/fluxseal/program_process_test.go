@@ -58,7 +58,7 @@ func (r *release) approve(verb string) {
 // command returns a command line for a process of its own, with no terminal.
 func (r *release) command(args ...string) *exec.Cmd {
 	cmd := exec.Command("fluxseal", append(args, "--ledger", r.ledger)...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Env, cmd.SysProcAttr = append(os.Environ(), "TMPDIR="+r.dir), &syscall.SysProcAttr{Setsid: true}
 	return cmd
 }
 
@@ -89,9 +89,9 @@ type midway struct {
 // waits is a command that counts its starts and, with a child, waits for the end of its input.
 const waits = `[sh, -c, "printf x >>starts; echo $$; cat; :"]`
 
-func (r *release) startMidway(step string) *midway {
+func (r *release) startMidway(args ...string) *midway {
 	r.Helper()
-	cmd := r.command("program", "run", r.plan, step)
+	cmd := r.command(append([]string{"program", "run", r.plan}, args...)...)
 	// Pipes of our own stay open after Wait, so that an orphan can be told from a command that died.
 	stdin, toStdin, _ := os.Pipe()
 	fromStdout, stdout, _ := os.Pipe()
@@ -234,6 +234,30 @@ func TestReconcileRefusesALiveRun(t *testing.T) {
 	r.want(0, "proven not committed", reconcile("escaped")...)
 }
 
+func TestAKilledRunnersCopyIsRemovedOnceUnused(t *testing.T) {
+	t.Parallel()
+	testenv.Peer(t, "setsid")
+	r := newRelease(t, ledgertest.File(t), "steps:\n  - {id: other, bundle: {any: true}, run: [true]}\n"+
+		`  - {id: escaped, bundle: {any: true}, run: [setsid, --fork, --wait, sh, -c, "echo $$; exec cat"]}`+"\n")
+	r.want(0, "", "pack", filepath.Join(testenv.Root(t), "examples", "library-renewals"), "-o", r.dir, "--key", r.path("release.key"))
+	archive := r.path("library-renewals.flux.tgz")
+	wantCopies := func(n int) {
+		t.Helper()
+		if copies, _ := filepath.Glob(r.path("fluxseal-bundle-*/*.tgz")); len(copies) != n {
+			t.Fatalf("the copies are %v, want %d", copies, n)
+		}
+	}
+	run := r.startMidway("escaped", "--bundle", archive)
+	_ = run.Process.Kill()
+	run.wantStatus(t, -1)
+	r.want(0, "", "program", "run", r.plan, "other", "--bundle", archive)
+	wantCopies(1)
+	run.stdin.Close()
+	run.wantGone(t)
+	r.want(0, "", "program", "reconcile", r.plan, "escaped", "--not-committed", "--note", "it ended")
+	wantCopies(0)
+}
+
 func TestSignalsAreForwarded(t *testing.T) {
 	t.Parallel()
 	// The command's 0 comes from its trap, and so proves nothing.
@@ -291,8 +315,12 @@ func BenchmarkProgramRun(b *testing.B) {
 
 func TestExpiredProgramDoesNotRun(t *testing.T) {
 	t.Parallel()
-	// The program is signed and registered on a clock that is set back, so that nothing has to wait.
-	at, dir := ledgertest.File(t), t.TempDir()
+	ledgertest.Each(t, testExpiredProgram)
+}
+
+// The program is signed and registered on a clock that is set back, so that nothing has to wait.
+func testExpiredProgram(t *testing.T, at ledgertest.Location) {
+	dir := t.TempDir()
 	r := &release{TB: t, dir: dir, ledger: string(at), plan: filepath.Join(dir, "plan.yaml")}
 	writeAuthority(t, dir)
 	text := []byte(releaseHead + "steps: [{id: publish, run: " + waits + "}]\n")

@@ -75,6 +75,18 @@ func writeAuthority(t testing.TB, dir string) {
 	}
 }
 
+func TestProgramRefusalsOnPostgres(t *testing.T) {
+	t.Parallel()
+	params := scriptParams(t)
+	setup := params.Setup
+	params.Dir, params.Files = "", []string{filepath.Join(params.Dir, "program_refusals.txtar")}
+	params.Setup = func(env *testscript.Env) error {
+		env.Setenv("FLUXSEAL_LEDGER", testenv.Postgres(env.T().(testing.TB)))
+		return setup(env)
+	}
+	testscript.Run(t, params)
+}
+
 func TestReleaseExample(t *testing.T) {
 	cmd := exec.Command(testenv.Peer(t, "sh"), filepath.Join(testenv.Root(t), "examples", "release", "release.sh"))
 	cmd.Env = append(os.Environ(), "FLUXSEAL=fluxseal", "HOME="+t.TempDir())

@@ -20,9 +20,11 @@ func TestMain(m *testing.M) {
 
 // TestScript runs each transcript in testdata/script as a user would type it. Scripts get a home
 // folder and default ledger of their own, $EXAMPLES, $SHARED, and the commands in scriptCommands.
-func TestScript(t *testing.T) {
+func TestScript(t *testing.T) { testscript.Run(t, scriptParams(t)) }
+
+func scriptParams(t *testing.T) testscript.Params {
 	root := testenv.Root(t)
-	testscript.Run(t, testscript.Params{
+	return testscript.Params{
 		Dir:                 filepath.Join("testdata", "script"),
 		RequireExplicitExec: true,
 		RequireUniqueNames:  true,
@@ -36,7 +38,7 @@ func TestScript(t *testing.T) {
 			env.Setenv("COSIGN_PASSWORD", "")
 			return os.Mkdir(env.Getenv("HOME"), 0o700)
 		},
-	})
+	}
 }
 
 var scriptCommands = map[string]scriptCommand{

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"slices"
 	"strconv"
 	"time"
 
@@ -109,9 +110,19 @@ func (j *job) skipIfDone(ctx context.Context, l lineage, r reading, signed *prog
 		if err := cmp.Or(openErr, err); err != nil || done == nil || open[j.step.ID] != nil {
 			return err
 		}
+		// Outcomes do not carry over, so skipping this would strand the steps that need it.
+		if done.ProgramDigest != signed.Digest && j.step.Repeat && isNeeded(signed.Program, j.step.ID) {
+			return nil
+		}
 		j.result.Skipped, j.result.Outcome, j.result.RunID = true, program.Committed, done.ID
 		j.result.Version, j.result.ProgramDigest = done.Version, done.ProgramDigest
 		return nil
+	})
+}
+
+func isNeeded(p *program.Program, step string) bool {
+	return slices.ContainsFunc(p.Nodes, func(node program.Node) bool {
+		return slices.ContainsFunc(node.DependsOn, func(need program.Dependency) bool { return need.NodeID == step })
 	})
 }
 

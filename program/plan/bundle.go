@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/fluxseal/fluxseal/ledger"
 	"github.com/fluxseal/fluxseal/policy"
@@ -29,7 +30,9 @@ type Archive struct {
 // whoever can write the original cannot change what the command gets.
 type privateCopy struct {
 	dir, path string
-	digest    predicate.Digest
+	// lock, where there is one, is held on dir for as long as the copy may be in use.
+	lock   *os.File
+	digest predicate.Digest
 	// verified is set by a pass.
 	verified *verifier.Result
 }
@@ -42,10 +45,12 @@ func copyArchive(ctx context.Context, original string) (_ *privateCopy, err erro
 	} else if !info.Mode().IsRegular() {
 		return nil, reason.Refuse(InputNotAFile, "the bundle %s is not a regular file", original).WithHint("name the archive, NAME%s", predicate.ArchiveSuffix)
 	}
+	removeAbandonedCopies()
 	c := &privateCopy{}
-	if c.dir, err = os.MkdirTemp("", "fluxseal-bundle-"); err != nil {
+	if c.dir, err = os.MkdirTemp("", copyPrefix()); err != nil {
 		return nil, err
 	}
+	c.lock = lockFolder(c.dir, true)
 	defer func() {
 		if err != nil {
 			c.remove()
@@ -63,7 +68,35 @@ func copyArchive(ctx context.Context, original string) (_ *privateCopy, err erro
 	return c, cmp.Or(err, f.Close())
 }
 
-func (c *privateCopy) remove() { os.RemoveAll(c.dir) }
+func (c *privateCopy) remove() {
+	os.RemoveAll(c.dir)
+	c.lock.Close()
+}
+
+// copyPrefix names the host, because hosts that share a temporary folder may not see each other's locks.
+func copyPrefix() string {
+	host, _ := os.Hostname() // Without a name, all hosts are one.
+	return "fluxseal-bundle-" + predicate.DigestOf([]byte(host)).Hex()[:8] + "-"
+}
+
+// removeAbandonedCopies removes those whose runner was killed, and whose command has ended.
+func removeAbandonedCopies() {
+	entries, _ := os.ReadDir(os.TempDir()) // What cannot be seen stays.
+	prefix := copyPrefix()
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), prefix) {
+			continue
+		}
+		dir := filepath.Join(os.TempDir(), entry.Name())
+		if lock := lockFolder(dir, false); lock != nil {
+			// An empty one may be about to be locked.
+			if names, _ := lock.Readdirnames(1); len(names) > 0 {
+				os.RemoveAll(dir)
+			}
+			lock.Close()
+		}
+	}
+}
 
 // verify holds the copy to the ledger's policy and to the step. After a pass the copy has the
 // bundle's own name, with the signatures that counted beside it, ready to be published.

@@ -12,6 +12,8 @@ const (
 	InputMissing reason.Code = "input_missing"
 	// InputNotAFile is an input or authorization that is a pipe, a device, or a link to a folder inside a folder.
 	InputNotAFile reason.Code = "input_not_a_file"
+	// InputHoldsLedger is an input that is the ledger's file, or a folder with that file in it.
+	InputHoldsLedger reason.Code = "input_holds_ledger"
 	// NoPredecessor is a later version of a plan whose previous version is unknown, or is not the one at hand.
 	NoPredecessor reason.Code = "plan_predecessor_unknown"
 	// NotASuccessor is a plan that changes what every version of a program must keep, or reuses an authorization.

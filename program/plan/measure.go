@@ -10,7 +10,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
+	"github.com/fluxseal/fluxseal/ledger"
 	"github.com/fluxseal/fluxseal/predicate"
 	"github.com/fluxseal/fluxseal/program"
 	"github.com/fluxseal/fluxseal/reason"
@@ -87,6 +89,26 @@ func unreadable(what string, err error) error {
 		return reason.Refuse(InputMissing, "%s is missing: %w", what, err).WithHint("paths in a plan start from the plan's own folder")
 	}
 	return fmt.Errorf("%s: %w", what, err)
+}
+
+// checkLeavesOut refuses a plan that would measure a ledger's files. They change with every run,
+// and reading them can cost this process its locks on them.
+func (p *Plan) checkLeavesOut(l *ledger.Ledger) error {
+	file, err := filepath.EvalSymlinks(l.Name())
+	if err != nil {
+		return nil //nolint:nilerr // The ledger is no file.
+	}
+	places := []string{file + "-wal", file + "-shm", file}
+	for dir := filepath.Dir(file); dir != places[len(places)-1]; dir = filepath.Dir(dir) {
+		places = append(places, dir)
+	}
+	for _, input := range slices.Compact(slices.Sorted(slices.Values(p.Files()))) {
+		if path, err := filepath.EvalSymlinks(input); err == nil && slices.Contains(places, path) {
+			return reason.Refuse(InputHoldsLedger, "the input %s holds the ledger %s, which changes with every run", path, l.Name()).
+				WithHint("list the files that the step needs, or keep the ledger elsewhere")
+		}
+	}
+	return nil
 }
 
 // authorization returns the authorization digest of a version of the plan.

@@ -20,13 +20,10 @@ const patience = ledger.MaxWait + 10*time.Second
 
 // perform runs the command of a run that has begun, and records what came of it.
 func (j *job) perform(ctx context.Context, grant *admission.Grant) error {
-	result, archivePath := j.result, ""
-	if j.archive != nil {
-		archivePath = j.archive.path
-	}
+	result := j.result
 	result.RunID = grant.Claim.AdmissionID
 	started := time.Now()
-	end, startErr := j.plan.execute(ctx, j.step, archivePath, j.options.Process, j.tether)
+	end, startErr := j.plan.execute(ctx, j.step, j.archive, j.options.Process, j.tether)
 
 	var verdict error
 	var ending string

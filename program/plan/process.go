@@ -95,10 +95,10 @@ func (p *Plan) executable(name string, env []string) (string, error) {
 }
 
 // execute runs a step's command to its end. An error means that it never started.
-func (p *Plan) execute(ctx context.Context, s *Step, archive string, process Process, tether *tether) (ending, error) {
+func (p *Plan) execute(ctx context.Context, s *Step, archive *privateCopy, process Process, tether *tether) (ending, error) {
 	argv := slices.Clone(s.Run)
-	for i := range argv {
-		argv[i] = strings.ReplaceAll(argv[i], BundlePlaceholder, archive)
+	for i := 0; archive != nil && i < len(argv); i++ {
+		argv[i] = strings.ReplaceAll(argv[i], BundlePlaceholder, archive.path)
 	}
 	env := s.environment(append(slices.Clip(process.Env), "PWD="+p.Dir))
 	path, err := p.executable(argv[0], env)
@@ -109,6 +109,9 @@ func (p *Plan) execute(ctx context.Context, s *Step, archive string, process Pro
 		Path: path, Args: argv, Dir: p.Dir, Env: env, Stdin: process.Stdin, Stdout: process.Stdout, Stderr: process.Stderr,
 		// What the command left running may hold a pipe open for good.
 		WaitDelay: time.Second,
+	}
+	if archive != nil && archive.lock != nil {
+		cmd.ExtraFiles = []*os.File{archive.lock}
 	}
 	if err := tether.start(cmd); err != nil {
 		return ending{}, err

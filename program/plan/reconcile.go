@@ -92,6 +92,7 @@ func (r *Runner) Reconcile(ctx context.Context, ref admission.ProgramRef, step s
 	if err != nil {
 		return nil, err
 	}
+	removeAbandonedCopies()
 	return done, nil
 }
 

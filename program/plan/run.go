@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,7 +89,8 @@ func (r *Runner) Run(ctx context.Context, p *Plan, step string, options RunOptio
 }
 
 func (j *job) run(ctx context.Context, r *Runner) (err error) {
-	if j.step, err = j.plan.Step(j.result.Step); err != nil {
+	j.step, err = j.plan.Step(j.result.Step)
+	if err := cmp.Or(err, j.plan.checkLeavesOut(r.ledger)); err != nil {
 		return err
 	}
 	store, err := admission.OpenOnLedger(r.ledger, admission.Config{

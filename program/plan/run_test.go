@@ -252,3 +252,34 @@ func TestLostOutcomeIsNoPass(t *testing.T) {
 		t.Fatalf("got %+v", result)
 	}
 }
+
+func TestSkippingStrandsNoStepOfANewVersion(t *testing.T) {
+	r := newRig(t, ledgertest.File(t))
+	const text = head + "steps: [{id: test, run: [true], repeat: true}, {id: notify, needs: [test], run: [true], repeat: true}]"
+	started := func(p *Plan) (steps string) {
+		for _, step := range p.Steps {
+			if must(r.Runner.Run(t.Context(), p, step.ID, RunOptions{Process: Process{Env: os.Environ()}, SkipIfCommitted: true})).Started {
+				steps += step.ID + " "
+			}
+		}
+		return steps
+	}
+	for _, want := range []string{"test notify ", "test "} {
+		p := must(r.approve(text))
+		if first, again := started(p), started(p); first != want || again != "" {
+			t.Fatalf("started %q and then %q, want %q and nothing", first, again, want)
+		}
+	}
+}
+
+func TestTheLedgerCannotBeAnInput(t *testing.T) {
+	at := ledgertest.File(t)
+	r := newRig(t, at)
+	must(0, os.Symlink(filepath.Dir(string(at)), filepath.Join(r.dir, "state")))
+	for _, input := range []string{"state", "state/..", "state/ledger.db", "state/ledger.db-shm"} {
+		p := r.parse(head + "steps: [{id: a, run: [true], inputs: [" + input + "]}]")
+		_, err := r.Target(t.Context(), p, "")
+		wantCode(t, err, InputHoldsLedger)
+		r.wantRefused(p, "a", nil, InputHoldsLedger)
+	}
+}

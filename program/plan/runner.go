@@ -48,6 +48,9 @@ func (r *Runner) audience(ctx context.Context) (audience string, now time.Time, 
 // the program that it has, if any. If the plan or the caller wants another audience, the program is
 // for a ledger elsewhere, and the Target holds that audience alone.
 func (r *Runner) Target(ctx context.Context, p *Plan, wanted string) (Target, error) {
+	if err := p.checkLeavesOut(r.ledger); err != nil {
+		return Target{}, err
+	}
 	audience, now, err := r.audience(ctx)
 	if wanted = cmp.Or(p.Audience, wanted); wanted != "" && wanted != audience && (err == nil || reason.Is(err, ledger.NotInitialized)) {
 		return Target{Audience: wanted}, nil
@@ -138,7 +141,7 @@ func (r *Runner) Enroll(ctx context.Context, artifact []byte, expected program.C
 // EnrollPlan is [Runner.Enroll] for the program that was compiled from a plan.
 func (r *Runner) EnrollPlan(ctx context.Context, artifact []byte, p *Plan, options admission.EnrollOptions) (*Enrollment, error) {
 	audience, _, err := r.audience(ctx)
-	if err != nil {
+	if err := cmp.Or(err, p.checkLeavesOut(r.ledger)); err != nil {
 		return nil, err
 	}
 	// The version only says which authorization to expect. The store refuses a file that is no program.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -27,10 +28,10 @@ func (l *lifeline) open() error {
 	return nil
 }
 
+// handTo puts the lifeline before any other extra files of the command.
 func (l *lifeline) handTo(cmd *exec.Cmd) {
 	const firstExtra = 3
-	cmd.ExtraFiles = make([]*os.File, lifelineFD-firstExtra+1)
-	cmd.ExtraFiles[lifelineFD-firstExtra] = l.read
+	cmd.ExtraFiles = slices.Concat(make([]*os.File, lifelineFD-firstExtra), []*os.File{l.read}, cmd.ExtraFiles)
 }
 
 // arm names what to kill. Where a sandbox does not allow this, the command outlives its runner,
@@ -67,6 +68,24 @@ func tetheredProcesses(name string) []int {
 		}
 	}
 	return pids
+}
+
+// lockFolder returns a lock on a folder of ours, or nil. It lasts until all who inherit it have closed it.
+func lockFolder(path string, wait bool) *os.File {
+	dir, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil
+	}
+	how := unix.LOCK_EX
+	if !wait {
+		how |= unix.LOCK_NB
+	}
+	var stat unix.Stat_t
+	if fd := int(dir.Fd()); unix.Fstat(fd, &stat) != nil || int(stat.Uid) != os.Geteuid() || unix.Flock(fd, how) != nil {
+		dir.Close()
+		return nil
+	}
+	return dir
 }
 
 var processSpace = sync.OnceValue(func() string {

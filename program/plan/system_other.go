@@ -21,6 +21,9 @@ func (lifeline) name() string     { return "" }
 
 func tetheredProcesses(string) []int { return nil }
 
+// lockFolder takes no lock here, so no private copy is ever found to be abandoned.
+func lockFolder(string, bool) *os.File { return nil }
+
 func processSpace() string {
 	host, _ := os.Hostname() // Without a name, nothing counts as being here.
 	return host
