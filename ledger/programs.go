@@ -125,5 +125,6 @@ func (tx *Tx) Policy() (*Trust, error) {
 		}
 		tx.ledger.parsed.Store(p)
 	}
+	tx.storedPolicy = &s.Policy.Digest
 	return &Trust{p, s.Barred}, nil
 }

@@ -25,9 +25,10 @@ func (tx *Tx) Get(key string) ([]byte, error) {
 // Load reads keys in one round trip, so that [Tx.Get] needs none for them. The commit has to know
 // what each write replaces, so it saves another to load the keys that will be written as well.
 func (tx *Tx) Load(keys ...string) error {
-	stored := make([]string, len(keys))
-	for i, key := range keys {
-		stored[i] = statePrefix + key
+	// The settings come along for [Tx.Policy], which would otherwise take a round trip of its own.
+	stored := append(make([]string, 0, 1+len(keys)), settingsKey)
+	for _, key := range keys {
+		stored = append(stored, statePrefix+key)
 	}
 	return tx.load(stored...)
 }

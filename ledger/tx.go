@@ -36,7 +36,9 @@ type Tx struct {
 	// writes is nil in a view. A nil value deletes.
 	writes  map[string][]byte
 	records []Record
-	err     error
+	// storedPolicy is the one that [Tx.Policy] returned, which is known to be kept.
+	storedPolicy *predicate.Digest
+	err          error
 }
 
 // Now returns the time of the transaction, in UTC. It was read after any wait for the turn.
@@ -126,6 +128,9 @@ func (tx *Tx) requireEvidence() error {
 		for digest := range tx.records[i].kept {
 			listed[digest] = true
 		}
+	}
+	if tx.storedPolicy != nil {
+		delete(listed, *tx.storedPolicy)
 	}
 	for digest := range listed {
 		if evidence, err := tx.get(evidenceKey(digest)); evidence == nil {

@@ -1,6 +1,7 @@
 package program_test
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"fmt"
 	"slices"
@@ -16,7 +17,8 @@ func BenchmarkVerify(b *testing.B) {
 		p := chain(nodes, 1)
 		compact := sign(p).Artifact
 		indented := must(jsontext.AppendFormat(nil, compact, jsontext.WithIndent("  ")))
-		for layout, artifact := range map[string][]byte{"compact": compact, "indented": indented} {
+		unsorted := slices.Concat(compact[:1], []byte(`"version":1,`), bytes.TrimSuffix(compact[1:], []byte(`,"version":1}`)), []byte("}"))
+		for layout, artifact := range map[string][]byte{"compact": compact, "indented": indented, "unsorted": unsorted} {
 			b.Run(fmt.Sprintf("nodes=%d/%s", nodes, layout), func(b *testing.B) {
 				for b.Loop() {
 					must(program.Verify(artifact, pins, expected(p)))

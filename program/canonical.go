@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 	"unsafe"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -23,13 +24,42 @@ func canonicalize(data []byte) ([]byte, error) {
 		}
 		data = decoded
 	}
-	canonical, err := jsontext.AppendFormat(make([]byte, 0, len(data)), data,
-		jsontext.CanonicalizeRawInts(true), jsontext.CanonicalizeRawFloats(true), jsontext.ReorderRawObjects(true))
+	// Sorting members and looking for repeats are most of the work, and what we wrote needs neither.
+	ints, floats := jsontext.CanonicalizeRawInts(true), jsontext.CanonicalizeRawFloats(true)
+	canonical, err := jsontext.AppendFormat(make([]byte, 0, len(data)), data, ints, floats, jsontext.AllowDuplicateNames(true))
+	if err != nil || !namesAscend(asString(canonical)) {
+		canonical, err = jsontext.AppendFormat(canonical[:0], data, ints, floats, jsontext.ReorderRawObjects(true))
+	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		line := 1 + bytes.Count(data[:min(int(syntax.ByteOffset), len(data))], []byte("\n"))
 		return nil, fmt.Errorf("line %d: invalid JSON: %w", line, syntax.Err)
 	}
 	return canonical, err
+}
+
+// namesAscend reports whether each name in valid, compact JSON is plain ASCII, and sorts after the
+// one before it in its object.
+func namesAscend(s string) bool {
+	previous := make([]string, 0, 8)
+	for i := 0; i < len(s); i++ {
+		switch s[i] {
+		case '{':
+			previous = append(previous, "")
+		case '}':
+			previous = previous[:len(previous)-1]
+		case '"':
+			end := i + stringEnd(s[i:])
+			if end < len(s) && s[end] == ':' {
+				name, before := s[i+1:end-1], &previous[len(previous)-1]
+				if name <= *before || strings.ContainsFunc(name, func(r rune) bool { return r == '\\' || r >= utf8.RuneSelf }) {
+					return false
+				}
+				*before = name
+			}
+			i = end - 1
+		}
+	}
+	return true
 }
 
 // unmarshal fills a shape from JSON in any layout.

@@ -39,7 +39,7 @@ const flushAt = 32 << 10
 
 // encode returns the canonical form of a shape.
 func encode(shape func(*codec)) ([]byte, error) {
-	c := &codec{}
+	c := &codec{out: make([]byte, 0, 512), path: make([]place, 0, 8)}
 	shape(c)
 	return c.out, c.err
 }

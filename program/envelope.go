@@ -133,10 +133,16 @@ func (e *envelope) authenticate(pins Pins) (keys.PublicKey, error) {
 		return keys.PublicKey{}, err
 	}
 	signature, ok := decodeBase64URL(e.proof.signature)
-	if !ok || !ed25519.Verify(key.Crypto().(ed25519.PublicKey), e.message, signature) {
+	if !ok || !verifies(key, e.message, signature) {
 		return keys.PublicKey{}, reason.Refuse(SignatureInvalid, "the trusted key %s did not make its signature", e.issuer.KeyID)
 	}
 	return key, nil
+}
+
+// verifies takes an Ed25519 key, whose SubjectPublicKeyInfo ends in the key itself (RFC 8410).
+func verifies(key keys.PublicKey, message, signature []byte) bool {
+	spki := key.SPKI()
+	return ed25519.Verify(spki[len(spki)-ed25519.PublicKeySize:], message, signature)
 }
 
 // seal signs the body that shape writes. It returns the canonical artifact and the body's digest.
@@ -155,7 +161,7 @@ func seal(ctx context.Context, signer keys.Signer, format string, issuer Issuer,
 		return nil, predicate.Digest{}, err
 	}
 	// An agent or a plugin may sign in another way, such as with a prehash.
-	if !ed25519.Verify(signer.Public().Crypto().(ed25519.PublicKey), message, signature) {
+	if !verifies(signer.Public(), message, signature) {
 		return nil, predicate.Digest{}, reason.CannotCheck(keys.SignerUnavailable, "the signer's answer is not a plain Ed25519 signature by its key")
 	}
 	p := proof{issuer.KeyID, base64.RawURLEncoding.EncodeToString(signature), predicate.DigestOf(body)}

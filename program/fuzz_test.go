@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/fluxseal/fluxseal/program"
 )
@@ -20,6 +21,26 @@ func FuzzPayload(f *testing.F) {
 			if value.UnmarshalJSON(data) == nil && !bytes.Equal(must(json.Marshal(value)), must(program.Canonicalize(data))) {
 				t.Fatalf("%T does not write back what it read", value)
 			}
+		}
+	})
+}
+
+// FuzzCanonical wants the short cut for sorted members to give what the library's whole pass does.
+func FuzzCanonical(f *testing.F) {
+	for _, seed := range []string{
+		`{"a":{"b":1,"a":2}}`, `{"b":{"a":1},"a":2}`, `{"a":1,"a":2}`, `{"a":1,"\u0061":2}`, `{"":1,"":2}`, `{"A":1,"\n":2}`,
+		`{"\ufb33":1,"\ud83d\ude00":2}`, `{"a":"}\":{","b":[{"c":1.0}]}`,
+	} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if !bytes.HasPrefix(data, []byte(`{"`)) {
+			return
+		}
+		want := jsontext.Value(data).Clone()
+		wantErr := want.Canonicalize()
+		if got, err := program.Canonicalize(data); (err == nil) != (wantErr == nil) || err == nil && !bytes.Equal(got, want) {
+			t.Fatalf("got %s, %v; want %s, %v", got, err, want, wantErr)
 		}
 	})
 }
