@@ -48,8 +48,15 @@ func parseBundle(data []byte) ([]*Signature, error) {
 }
 
 func fromBundle(message *protobundle.Bundle, format Format) (*Signature, error) {
-	if material := message.GetVerificationMaterial(); material != nil {
-		material.TlogEntries = slices.DeleteFunc(material.TlogEntries, isUnreadableEntry)
+	entries := message.GetVerificationMaterial().GetTlogEntries()
+	for _, entry := range entries {
+		if err := checkLengths(entry.GetCanonicalizedBody()); err != nil {
+			return nil, err
+		}
+	}
+	unreadEntry := slices.ContainsFunc(entries, isUnreadableEntry)
+	if unreadEntry {
+		message.VerificationMaterial.TlogEntries = slices.DeleteFunc(entries, isUnreadableEntry)
 	}
 	parsed, err := bundle.NewBundle(message)
 	if err != nil {
@@ -59,7 +66,10 @@ func fromBundle(message *protobundle.Bundle, format Format) (*Signature, error) 
 	if err != nil {
 		return nil, err
 	}
-	s := &Signature{format: format, bundle: parsed, certificate: material.Certificate(), hint: message.GetVerificationMaterial().GetPublicKey().GetHint()}
+	s := &Signature{
+		format: format, bundle: parsed, certificate: material.Certificate(),
+		hint: message.GetVerificationMaterial().GetPublicKey().GetHint(), unreadEntry: unreadEntry,
+	}
 	if envelope := message.GetDsseEnvelope(); envelope != nil {
 		// With two, a timestamp on one could be taken for a timestamp on the other.
 		if len(envelope.GetSignatures()) != 1 {

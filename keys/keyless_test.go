@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -209,6 +210,15 @@ func TestUnreadableLogEntryProvesNothing(t *testing.T) {
 	}
 	trust.RequireLog = true
 	wantRefusal(t, file, trust, keys.UnprovenSignature)
+
+	instance := sigstoretest.Start(t)
+	keyless := must(keys.OpenKeyless(keylessOptions(instance, 2)))
+	file = edited(must(keys.SignStatement(t.Context(), keyless, statementAbout(blob), keys.SignOptions{})).File, func(b *protobundle.Bundle) {
+		b.VerificationMaterial.TlogEntries[0].KindVersion = &protorekor.KindVersion{Kind: "dsse", Version: "0.0.2"}
+	})
+	if _, err := verify(file, trustWorkflow(instance), blob); !reason.IsRefusal(err) || !strings.Contains(err.Error(), "Rekor v2 dsse") {
+		t.Errorf("keyless: got %v", err)
+	}
 }
 
 func TestCancelledWhileWaitingForService(t *testing.T) {

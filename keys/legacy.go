@@ -41,7 +41,9 @@ func parseLegacy(data []byte) ([]*Signature, error) {
 	}
 	signatures, err := parseRaw(file.Signature)
 	if bytes.HasPrefix(file.Signature, []byte("{")) && bytes.Contains(file.Signature, []byte(`"payloadType"`)) {
-		signatures, err = parseEnvelope(file.Signature)
+		if err = checkLengths(file.Signature); err == nil {
+			signatures, err = parseEnvelope(file.Signature)
+		}
 	}
 	if err != nil {
 		return nil, err

@@ -115,7 +115,7 @@ func (s *Signature) verifyKeyless(trust Trust, messages []*Message) (*Verified, 
 	entity := *s.bundle // sigstore-go writes to the bundle that it verifies.
 	result, err := verifier.Verify(&entity, verify.NewPolicy(artifact, verify.WithCertificateIdentity(expected)))
 	if err != nil {
-		return nil, unproven(err)
+		return nil, s.unlogged(err)
 	}
 	verified.Identity, verified.Logged = identity, true
 	for _, seen := range result.VerifiedTimestamps {
@@ -146,7 +146,7 @@ func (s *Signature) addWitnesses(trust Trust, verified *Verified) error {
 	}
 	switch {
 	case trust.RequireLog && !verified.Logged:
-		return unproven(logErr)
+		return s.unlogged(logErr)
 	case trust.RequireTime && len(verified.Times) == 0:
 		return unproven(timeErr)
 	}
@@ -168,6 +168,15 @@ func (s *Signature) logTimes(trusted *TrustedRoot, key PublicKey) ([]time.Time, 
 		times = append(times, stamp.Time.UTC())
 	}
 	return times, err
+}
+
+// unlogged is unproven, but names the real cause if the only log entry had to be left out.
+func (s *Signature) unlogged(cause error) error {
+	if s.unreadEntry && len(s.bundle.GetVerificationMaterial().GetTlogEntries()) == 0 {
+		return reason.Refuse(UnprovenSignature, "the signature's log entry is a Rekor v2 dsse entry, which fluxseal cannot check").
+			WithHint("have it signed again with 'fluxseal sign --keyless', or logged in Rekor v1")
+	}
+	return unproven(cause)
 }
 
 func unproven(cause error) error {

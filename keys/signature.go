@@ -12,6 +12,7 @@ import (
 	"github.com/hiddeco/sshsig"
 	"github.com/sigstore/sigstore-go/pkg/bundle"
 
+	"github.com/fluxseal/fluxseal/internal/strictjson"
 	"github.com/fluxseal/fluxseal/internal/text"
 	"github.com/fluxseal/fluxseal/predicate"
 	"github.com/fluxseal/fluxseal/reason"
@@ -23,6 +24,8 @@ const (
 	MaxSignatureFileSize = 16 << 20
 	// MaxSignatures is the most signatures that it may hold.
 	MaxSignatures = 256
+	// maxJSONItems is the most items that one list or object in it may hold.
+	maxJSONItems = 1024
 )
 
 // A Format is a way to write a signature down.
@@ -61,6 +64,11 @@ type Signature struct {
 	bundle      *bundle.Bundle
 	certificate *x509.Certificate
 	ssh         *sshsig.Signature
+
+	// inFile is how many signatures the file holds.
+	inFile int
+	// unreadEntry is set if the bundle had a log entry of a kind that cannot be checked.
+	unreadEntry bool
 }
 
 // Name returns the name of the file, followed by "#N" if that holds several signatures.
@@ -138,7 +146,7 @@ func ParseSignatures(name string, data []byte) ([]*Signature, error) {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	for i, signature := range signatures {
-		signature.name = name
+		signature.name, signature.inFile = name, len(signatures)
 		if len(signatures) > 1 {
 			signature.name = fmt.Sprintf("%s#%d", name, i+1)
 		}
@@ -155,7 +163,7 @@ func parseSignatures(data []byte) ([]*Signature, error) {
 	decoded = bytes.TrimSpace(decoded)
 	switch {
 	case bytes.HasPrefix(decoded, []byte(sshArmorStart)):
-		return parseEach(bytes.SplitAfter(decoded, []byte(sshArmorEnd)), parseSSH)
+		return parseEach(bytes.SplitAfterN(decoded, []byte(sshArmorEnd), MaxSignatures+1), parseSSH)
 	case isJSON(decoded):
 		return parseEach(splitJSON(decoded), parseJSON)
 	}
@@ -174,17 +182,22 @@ func isJSON(data []byte) bool {
 		bytes.Contains(data, []byte(`"mediaType"`)) || bytes.Contains(data, []byte(`"payloadType"`)) || bytes.Contains(data, []byte(`"base64Signature"`))
 }
 
-// splitJSON returns the JSON values in data. A broken one reaches up to the next line that starts
-// an object.
+// splitJSON returns the JSON values in data. From the first that is broken, none reaches past the
+// next line that starts an object, so that no byte is read again and again.
 func splitJSON(data []byte) [][]byte {
 	var values [][]byte
-	for len(data) > 0 && len(values) <= MaxSignatures {
-		decoder := jsontext.NewDecoder(bytes.NewBuffer(data))
-		end := len(data)
+	for broken := false; len(data) > 0 && len(values) <= MaxSignatures; {
+		toNext, _, _ := bytes.Cut(data, []byte("\n{"))
+		within := data
+		if broken {
+			within = toNext
+		}
+		decoder := jsontext.NewDecoder(bytes.NewBuffer(within), jsontext.AllowDuplicateNames(true))
+		end := len(toNext)
 		if _, err := decoder.ReadValue(); err == nil && data[0] == '{' {
 			end = int(decoder.InputOffset())
-		} else if next := bytes.Index(data, []byte("\n{")); next >= 0 {
-			end = next
+		} else {
+			broken = true
 		}
 		values, data = append(values, data[:end]), bytes.TrimSpace(data[end:])
 	}
@@ -215,6 +228,9 @@ func parseEach(parts [][]byte, parse func([]byte) ([]*Signature, error)) ([]*Sig
 }
 
 func parseJSON(data []byte) ([]*Signature, error) {
+	if err := checkLengths(data); err != nil {
+		return nil, err
+	}
 	var members map[string]jsontext.Value
 	if err := json.Unmarshal(data, &members); err != nil {
 		return nil, malformed("JSON", err)
@@ -228,6 +244,13 @@ func parseJSON(data []byte) ([]*Signature, error) {
 		return parseEnvelope(data)
 	}
 	return nil, errNoFormat()
+}
+
+func checkLengths(data []byte) error {
+	if err := strictjson.CheckLengths(data, maxJSONItems); err != nil {
+		return reason.Refuse(reason.LimitExceeded, "too large for a signature: %w", err)
+	}
+	return nil
 }
 
 func malformed(what string, cause error) error {

@@ -7,11 +7,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fluxseal/fluxseal/internal/text"
 	"github.com/fluxseal/fluxseal/reason"
 )
 
-// maxSearchBytes bounds the hashing spent on one pure Ed25519 signature whose key is not named:
-// the message is hashed again for each key that is tried.
+// maxSearchBytes bounds the hashing spent on the pure Ed25519 signatures of one file, which get equal
+// shares: the message is hashed again for each signature, and for each key that is tried.
 const maxSearchBytes = 1 << 30
 
 // Trust says whose signatures to accept. The zero value accepts none.
@@ -148,16 +149,23 @@ type attempt struct {
 func (s *Signature) findSigner(ring *Keyring, messages []*Message) (*Verified, error) {
 	attempts, unchecked := s.attempts(messages)
 	named, isNamed := ring.Named(s)
+	affordable := func(a attempt, keys int) bool {
+		if int64(s.inFile)*int64(keys)*int64(len(a.input)) <= maxSearchBytes {
+			return true
+		}
+		unchecked = reason.CannotCheck(reason.LimitExceeded, "trying %s on %d bytes, for each of %s, is past the limit of %d MiB of hashing",
+			text.Count(keys, "Ed25519 key"), len(a.input), text.Count(s.inFile, "signature"), maxSearchBytes>>20).
+			WithHint("ask for a Sigstore bundle or an SSH signature, in a file of its own")
+		return false
+	}
 	for _, a := range attempts {
-		if isNamed && ring.verifies(named, a.hash, a.input, s.value) {
+		if isNamed && affordable(a, 1) && ring.verifies(named, a.hash, a.input, s.value) {
 			return &Verified{Key: named, Message: a.message}, nil
 		}
 	}
 	for _, a := range attempts {
 		candidates := ring.candidates(a.input, s.value)
-		if int64(len(candidates))*int64(len(a.input)) > maxSearchBytes {
-			unchecked = reason.CannotCheck(reason.LimitExceeded, "trying %d Ed25519 keys on %d bytes is past the limit of %d MiB of hashing",
-				len(candidates), len(a.input), maxSearchBytes>>20).WithHint("ask for a Sigstore bundle or an SSH signature, which name their key")
+		if !affordable(a, len(candidates)) {
 			continue
 		}
 		for _, key := range candidates {

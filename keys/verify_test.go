@@ -242,6 +242,27 @@ func TestSeveralSignaturesInOneFile(t *testing.T) {
 	}
 }
 
+func TestLongListsAreRefusedBeforeTheyAreDecoded(t *testing.T) {
+	list := "[" + strings.Repeat("{},", 1024) + "{}]"
+	bundle := func(entries string) string {
+		return `{"mediaType":"application/vnd.dev.sigstore.bundle.v0.3+json","verificationMaterial":{"tlogEntries":` + entries + `}}`
+	}
+	encoded := base64.StdEncoding.EncodeToString([]byte(`{"payloadType":"x","extra":` + list + `}`))
+	for _, file := range []string{bundle(list), bundle(`[{"canonicalizedBody":"` + encoded + `"}]`), `{"base64Signature":"` + encoded + `"}`} {
+		if _, err := keys.ParseSignatures("file", []byte(file)); !reason.IsRefusal(err) || !strings.Contains(err.Error(), "more than 1024 items") {
+			t.Errorf("%.60s: got %v", file, err)
+		}
+	}
+}
+
+func TestOneFileCannotAskForEndlessHashing(t *testing.T) {
+	signer, large := newSigner(keys.Ed25519), make([]byte, 5<<20)
+	for _, format := range []keys.Format{keys.Sigstore, keys.Legacy} {
+		_, err := verify(bytes.Repeat(sign(t, signer, format, large), keys.MaxSignatures), trusting(signer), large)
+		wantCode(t, err, reason.LimitExceeded)
+	}
+}
+
 func TestMessagesTooLargeToHold(t *testing.T) {
 	t.Parallel()
 	key, large := newKey(keys.Ed25519), make([]byte, keys.MaxWholeMessage+1)

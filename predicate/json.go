@@ -30,6 +30,9 @@ func decode(data []byte, claim any) error {
 	if bytes.HasPrefix(data, []byte("\ufeff")) {
 		return errors.New("it starts with a byte order mark, so an editor has changed its bytes")
 	}
+	if err := checkLengths(data); err != nil {
+		return err
+	}
 	if err := strictjson.Unmarshal(data, claim); err != nil {
 		return err
 	}
@@ -41,6 +44,12 @@ func decode(data []byte, claim any) error {
 		return fmt.Errorf("%s is missing, null or empty", member)
 	}
 	return nil
+}
+
+// checkLengths refuses a list with more items than a claim of this size could spell out.
+func checkLengths(data []byte) error {
+	const shortList, shortestItem = 1024, len(`{"credibility":1,"grade":"A","playbackId":"a"}`)
+	return strictjson.CheckLengths(data, shortList+len(data)/shortestItem)
 }
 
 // difference names the first member in which two claims differ as JSON values, or returns "".

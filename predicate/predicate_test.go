@@ -3,6 +3,7 @@ package predicate_test
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -136,6 +137,24 @@ func TestStatementMustSayWhatTheArchiveDoes(t *testing.T) {
 		if codeOf(err) != test.want {
 			t.Errorf("%s: got %v, want %q", test.name, err, test.want)
 		}
+	}
+}
+
+func TestLongListsAreRefusedBeforeTheyAreDecoded(t *testing.T) {
+	list := "[" + strings.Repeat("{},", 5000) + "{}]"
+	_, manifestErr := predicate.ParseManifest([]byte(`{"attestation":{"seam":` + list + `}}`))
+	_, statementErr := predicate.ParseStatement([]byte(`{"subject":` + list + `}`))
+	_, proofErr := predicate.ParseProof([]byte(`{"signatures":` + list + `}`))
+	for _, err := range []error{manifestErr, statementErr, proofErr} {
+		if !reason.IsRefusal(err) || !strings.Contains(err.Error(), "items") {
+			t.Errorf("got %v", err)
+		}
+	}
+
+	m := manifestOf(1)
+	m.Attestation.Scorecards = slices.Repeat([]predicate.Scorecard{{PlaybackID: "a", Grade: "A", Credibility: predicate.Credibility{Integer: true}}}, 5000)
+	if _, err := predicate.ParseManifest([]byte(strings.NewReplacer("  ", "", "\n", "", ": ", ":").Replace(text(t, m)))); err != nil {
+		t.Errorf("the densest true manifest: %v", err)
 	}
 }
 

@@ -11,6 +11,9 @@ import (
 // ProofMediaType names the format of a [Proof].
 const ProofMediaType = "application/vnd.fluxseal.proof.v1+json"
 
+// maxProofSignatures is the most signature files that a proof may hold.
+const maxProofSignatures = 4096
+
 // A Proof shows that one file belongs to a bundle, and names none of the others.
 type Proof struct {
 	// Index is the file's position among the bundle's files.
@@ -38,6 +41,9 @@ func (m *Manifest) Prove(path string) (*Proof, error) {
 func ParseProof(data []byte) (*Proof, error) {
 	var p Proof
 	data, err := text.Decode(data)
+	if err == nil {
+		err = strictjson.CheckLengths(data, maxProofSignatures)
+	}
 	if err == nil {
 		err = strictjson.Unmarshal(data, &p)
 	}

@@ -130,7 +130,10 @@ func ParseStatement(data []byte) (*Statement, error) {
 
 // parseLayer reads one Statement of the FLUX type, and returns it with its only subject's digest.
 func parseLayer(data []byte) (layer envelope[jsontext.Value], archive Digest, err error) {
-	if err = json.Unmarshal(data, &layer); err == nil {
+	if err = checkLengths(data); err == nil {
+		err = json.Unmarshal(data, &layer)
+	}
+	if err == nil {
 		err = layer.validate()
 	}
 	if err != nil {

@@ -51,9 +51,6 @@ func (v *Verifier) Proof(ctx context.Context, proofFile []byte, file io.Reader, 
 	if err == nil {
 		err = drain(ctx, file, contents, start)
 	}
-	if err == nil && len(proof.Signatures) > MaxFoundFiles {
-		err = reason.Refuse(reason.LimitExceeded, "the proof has %d signature files, and the limit is %d", len(proof.Signatures), MaxFoundFiles)
-	}
 	var statement *predicate.Statement
 	if h.failure = err; err == nil {
 		result.Path, result.Digest = proof.Path, predicate.Digest(contents.Sum(nil))
