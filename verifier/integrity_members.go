@@ -6,7 +6,6 @@ import (
 	"errors"
 	"hash"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 
@@ -25,12 +24,9 @@ type memberScan struct {
 	listing *bundle.Listing
 	hash    hash.Hash
 	// early holds the files that came before the manifest.
-	early   []scannedFile
-	folders map[string]bool
-	// folderMembers counts repeats too.
-	folderMembers int
-	lastPath      string
-	sorted        bool
+	early    []scannedFile
+	lastPath string
+	sorted   bool
 }
 
 type scannedFile struct {
@@ -54,7 +50,6 @@ func readContents(r io.Reader, options ReadOptions) (*Bundle, error) {
 		archive: members,
 		listing: bundle.NewListing(options.Limits),
 		hash:    sha256.New(),
-		folders: map[string]bool{},
 		sorted:  true,
 	}
 	for {
@@ -80,7 +75,7 @@ func (s *memberScan) add(member archive.Member) error {
 	s.lastPath = path
 	switch {
 	case member.Dir:
-		return s.addFolder(path)
+		return s.listing.AddFolder(path)
 	case path == predicate.ManifestName:
 		return s.addManifest(member.Size)
 	default:
@@ -108,17 +103,6 @@ func (s *memberScan) pathOf(member archive.Member) (string, error) {
 		return "", reason.Refuse(OutsideBundle, "the archive has a second top folder, %q, beside %q", elements[0], s.Name)
 	}
 	return strings.Join(elements[1:], "/"), nil
-}
-
-func (s *memberScan) addFolder(path string) error {
-	if path != "" {
-		if err := bundle.CheckName(path); err != nil {
-			return err
-		}
-		s.folders[path] = true
-	}
-	s.folderMembers++
-	return s.options.Limits.CheckCount(s.folderMembers-1, "folders")
 }
 
 func (s *memberScan) addManifest(size int64) (err error) {
@@ -214,10 +198,8 @@ func (s *memberScan) finish() (*Bundle, error) {
 		return nil, reason.Refuse(FileMissing, "the manifest lists %q, which is not in the archive", s.Manifest.Files[i].Path).
 			WithHint("the file was removed after packing; do not use this archive")
 	}
-	for _, folder := range slices.Sorted(maps.Keys(s.folders)) {
-		if !s.listing.HasFolder(folder) {
-			return nil, unlisted(folder + "/")
-		}
+	if folder, found := s.listing.EmptyFolder(); found {
+		return nil, unlisted(folder + "/")
 	}
 	s.Canonical, s.Warnings = s.sorted && s.archive.Canonical(), s.listing.Warnings
 	checked := s.Bundle

@@ -4,6 +4,7 @@ package bundle
 
 import (
 	"cmp"
+	"math"
 
 	"github.com/dustin/go-humanize"
 
@@ -70,7 +71,7 @@ func (b *DocumentBudget) Add(file string, size int64) error {
 		return err
 	}
 	b.spent += size
-	return checkSize("all documents together", b.spent, allDocumentsFactor*limit, "--max-document-bytes")
+	return checkSize("all documents together", b.spent, allDocumentsFactor*min(limit, math.MaxInt64/allDocumentsFactor), "--max-document-bytes")
 }
 
 func checkSize(what string, size, limit int64, flag string) error {

@@ -1,7 +1,9 @@
 package bundle
 
 import (
+	"cmp"
 	"path"
+	"strings"
 
 	"github.com/fluxseal/fluxseal/internal/flux"
 	"github.com/fluxseal/fluxseal/predicate"
@@ -22,6 +24,9 @@ type Listing struct {
 	files, folders int
 	pathBytes      int64
 	documents      DocumentBudget
+	// folderMembers holds repeats too.
+	folderMembers []string
+	folderBytes   int64
 }
 
 type entry struct {
@@ -42,8 +47,8 @@ func (l *Listing) Add(file string, size int64) error {
 	if err := l.count(file, size); err != nil {
 		return err
 	}
-	for e := (entry{path: file}); e.path != "."; e = (entry{path: path.Dir(e.path), folder: true}) {
-		key := fold(e.path)
+	// The folders' paths and keys are parts of the file's, and so take no memory of their own.
+	for e, key := (entry{path: file}), fold(file); key != ""; e, key = (entry{path: parent(e.path), folder: true}), parent(key) {
 		if earlier, ok := l.seen[key]; ok {
 			return collision(earlier, e)
 		}
@@ -59,9 +64,33 @@ func (l *Listing) Add(file string, size int64) error {
 	return nil
 }
 
-// HasFolder reports whether some file lies below the folder of exactly this path.
-func (l *Listing) HasFolder(folder string) bool {
-	return l.seen[fold(folder)] == entry{path: folder, folder: true}
+func parent(name string) string { return name[:max(0, strings.LastIndexByte(name, '/'))] }
+
+// AddFolder takes in an archive's member for a folder. The top folder is "".
+func (l *Listing) AddFolder(folder string) error {
+	if folder != "" {
+		if err := CheckName(folder); err != nil {
+			return err
+		}
+	}
+	l.folderMembers = append(l.folderMembers, folder)
+	l.folderBytes += int64(len(folder))
+	return cmp.Or(l.limits.CheckCount(len(l.folderMembers)-1, "folders"), l.checkPathBytes(l.folderBytes))
+}
+
+// EmptyFolder returns the first folder that was added and has no file below it, under exactly that path.
+func (l *Listing) EmptyFolder() (folder string, found bool) {
+	for _, folder := range l.folderMembers {
+		if folder != "" && l.seen[fold(folder)] != (entry{path: folder, folder: true}) {
+			return folder, true
+		}
+	}
+	return "", false
+}
+
+// checkPathBytes bounds the memory that paths take by the limit on the manifest, which lists them all.
+func (l *Listing) checkPathBytes(size int64) error {
+	return checkSize("all paths together", size, l.limits.OrDefault().ManifestBytes, "--max-manifest-bytes")
 }
 
 func (l *Listing) count(file string, size int64) error {
@@ -69,9 +98,8 @@ func (l *Listing) count(file string, size int64) error {
 	if err := l.limits.CheckCount(l.files, "files"); err != nil {
 		return err
 	}
-	// The manifest lists every path, so its limit also bounds the memory that paths take.
 	l.pathBytes += int64(len(file))
-	if err := l.limits.CheckManifest(l.pathBytes); err != nil || !flux.IsInput(file) {
+	if err := l.checkPathBytes(l.pathBytes); err != nil || !flux.IsInput(file) {
 		return err
 	}
 	return l.documents.Add(file, size)
