@@ -46,7 +46,7 @@ func Lock(ctx context.Context, dir string, options Options) (*Locking, error) {
 	if err != nil {
 		return nil, err
 	}
-	pins, err := flux.Resolve(ctx, documents, flux.Options{SchemaVersion: options.SchemaVersion, Schemas: options.Schemas})
+	pins, err := flux.Resolve(ctx, documents, options.forValidator())
 	if err != nil {
 		return nil, err
 	}

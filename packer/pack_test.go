@@ -311,6 +311,24 @@ func TestPackAndVerifyShareTheirLimits(t *testing.T) {
 	}
 }
 
+func TestTheLimitOnDocumentBytesRaisesTheValidatorsOwn(t *testing.T) {
+	folder := fstest.MapFS{}
+	for i := range 7 {
+		folder[fmt.Sprint(i, ".flux.yml")] = &fstest.MapFile{Data: fmt.Appendf(nil,
+			"{fluxVersion: 0.5.0, kind: Treatment, id: t%d, name: T, metadata: {owner: {team: desk}}, spec: {actionType: a, payloadTemplate: {a: &a [%s], b: [%s]}}}",
+			i, strings.Repeat("1,", 900), strings.Repeat("*a,", 900))}
+	}
+	var archive bytes.Buffer
+	raised := packer.Limits{DocumentBytes: packer.Limits{}.OrDefault().DocumentBytes + 1}
+	_, err := packer.PackFS(t.Context(), folder, &archive, packer.Options{Name: "demo", Limits: raised})
+	check(t, err)
+	_, err = verifier.Integrity(t.Context(), bytes.NewReader(archive.Bytes()), verifier.ReadOptions{Limits: raised})
+	check(t, err)
+	if _, err := verifier.Integrity(t.Context(), &archive, verifier.ReadOptions{}); !reason.Is(err, reason.LimitExceeded) {
+		t.Errorf("under the default limits: %v", err)
+	}
+}
+
 func TestWarnsPastTheReferenceLimits(t *testing.T) {
 	folder := fstest.MapFS{"channel.flux.yml": {Data: []byte(channelDocument)}}
 	for count, want := range map[int]int{9_999: 0, 10_000: 1} {

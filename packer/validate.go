@@ -47,7 +47,7 @@ func ValidateFS(ctx context.Context, folder fs.FS, options Options) (*Validation
 }
 
 func validate(ctx context.Context, documents flux.Source, warnings []reason.Finding, options Options) (*Validation, error) {
-	report, err := flux.Validate(ctx, documents, flux.Options{SchemaVersion: options.SchemaVersion, Schemas: options.Schemas})
+	report, err := flux.Validate(ctx, documents, options.forValidator())
 	if report != nil {
 		warnings = append(warnings, report.Warnings...)
 	}
@@ -55,6 +55,10 @@ func validate(ctx context.Context, documents flux.Source, warnings []reason.Find
 		return &Validation{Warnings: warnings}, err
 	}
 	return &Validation{report.SchemaID, report.FluxVersions, report.Attestation, warnings}, nil
+}
+
+func (o Options) forValidator() flux.Options {
+	return flux.Options{SchemaVersion: o.SchemaVersion, Schemas: o.Schemas, Scale: bundle.DocumentScale(o.Limits)}
 }
 
 // loadDocuments reads a folder's documents for a purpose other than packing.

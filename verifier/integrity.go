@@ -46,6 +46,8 @@ const (
 //	Bytes          16 GiB of uncompressed tar
 //	ManifestBytes  64 MiB
 //	DocumentBytes  8 MiB for one file of documents, and eight times that for all
+//
+// The limits on what the documents expand to grow in step with DocumentBytes.
 type Limits = bundle.Limits
 
 // ReadOptions say how an archive is read. The zero value is ready to use.
@@ -99,14 +101,14 @@ func readBundle(ctx context.Context, r io.Reader, options ReadOptions) (*Bundle,
 		return nil, in.digestOfRest(), err
 	}
 	b.ArchiveDigest, b.ArchiveSize = in.digestOfRest(), in.size
-	if err := b.checkClaims(ctx, options.Schemas); err != nil {
+	if err := b.checkClaims(ctx, options); err != nil {
 		return nil, b.ArchiveDigest, err
 	}
 	return b, b.ArchiveDigest, nil
 }
 
 // checkClaims validates the documents again, and compares what that establishes with the manifest.
-func (b *Bundle) checkClaims(ctx context.Context, schemas fs.FS) error {
+func (b *Bundle) checkClaims(ctx context.Context, options ReadOptions) error {
 	version, ok := flux.SchemaVersionOf(b.Manifest.SchemaID)
 	if !ok {
 		return reason.Refuse(predicate.ManifestInvalid, "the manifest's schemaId %q names no FLUX schema", b.Manifest.SchemaID)
@@ -115,7 +117,8 @@ func (b *Bundle) checkClaims(ctx context.Context, schemas fs.FS) error {
 	for i, file := range b.Manifest.Files {
 		paths[i] = file.Path
 	}
-	report, err := flux.Validate(ctx, flux.Source{Files: b.Documents, Paths: paths}, flux.Options{SchemaVersion: version, Schemas: schemas})
+	report, err := flux.Validate(ctx, flux.Source{Files: b.Documents, Paths: paths},
+		flux.Options{SchemaVersion: version, Schemas: options.Schemas, Scale: bundle.DocumentScale(options.Limits)})
 	if err != nil {
 		return err
 	}

@@ -58,6 +58,12 @@ func (l Limits) CheckCount(count int, what string) error {
 	return nil
 }
 
+// DocumentScale returns how many times its default the limit on documents is, rounded up. The
+// validator's own limits grow in step with it.
+func DocumentScale(l Limits) int32 {
+	return int32(min((l.OrDefault().DocumentBytes-1)/DefaultDocumentBytes+1, math.MaxInt32))
+}
+
 // A DocumentBudget caps the files that validation holds in memory.
 type DocumentBudget struct {
 	Limits Limits

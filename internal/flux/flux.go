@@ -31,13 +31,15 @@ type Source struct {
 	Paths []string
 }
 
-// Options choose the schemas.
+// Options choose the schemas and the limits.
 type Options struct {
 	// SchemaVersion is the FLUX schema to check against. The default is the newest that we carry,
 	// or a later one in Schemas if a document asks for it.
 	SchemaVersion string
 	// Schemas holds published schema files, under their published names, for versions that we do not carry.
 	Schemas fs.FS
+	// Scale, if above 1, multiplies the limits on what all the documents together expand to.
+	Scale int32
 }
 
 // A Report is what validation established. Beside an error, only its Warnings are set.
@@ -68,7 +70,7 @@ func Validate(ctx context.Context, source Source, options Options) (*Report, err
 
 func (b *bundle) verdict() error {
 	if b.budget.Exceeded() {
-		return overBudget()
+		return b.overBudget()
 	}
 	if b.errors.count > 0 {
 		return reason.Refuse(InvalidDocuments, "the bundle is not valid: %s", text.Count(b.errors.count, "error")).

@@ -59,11 +59,11 @@ func load(ctx context.Context, source Source, options Options) (*bundle, error) 
 	if v := options.SchemaVersion; v != "" && !isSchemaVersion(v) {
 		return nil, reason.Misuse("%q is not the version of a FLUX schema", v).WithHint("use one from 0.5.0 to %s", schema.NewestFlux)
 	}
-	b := &bundle{broken: nameSet{}, contracts: map[string]*contract{}}
+	b := &bundle{budget: yaml11.Budget{Scale: options.Scale}, broken: nameSet{}, contracts: map[string]*contract{}}
 	b.checkPaths(source.Paths)
 	all := b.parse(ctx, source.Files)
 	if b.budget.Exceeded() {
-		return nil, overBudget()
+		return nil, b.overBudget()
 	}
 	b.chooseSchemas(all, options)
 	b.inParallel(ctx, len(all), func(i int, f *findings) { f.checkAlone(all[i]) })
@@ -74,8 +74,9 @@ func load(ctx context.Context, source Source, options Options) (*bundle, error) 
 	return b, nil
 }
 
-func overBudget() error {
-	return reason.Refuse(reason.LimitExceeded, "%s", yaml11.OverBudget()).WithHint(yaml11.FixOverBudget)
+func (b *bundle) overBudget() error {
+	return reason.Refuse(reason.LimitExceeded, "%s", b.budget.Excess()).
+		WithHint("move data to payload files, or raise --max-document-bytes: these limits grow with it")
 }
 
 // inParallel calls work for each number below n, and keeps the findings in that order.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/fluxseal/fluxseal/reason"
@@ -20,37 +19,12 @@ const (
 	maxFloatDigits   = 1000
 )
 
-// The bounds on all the documents that share a [Budget].
-const (
-	maxTotalDocuments  = 250_000
-	maxTotalValues     = 5_000_000
-	maxTotalCharacters = 256 << 20
-)
-
-// OverBudget says what it means that a [Budget] is exceeded.
-func OverBudget() string {
-	return fmt.Sprintf("the documents together are past the limit of %d documents, %d values or %d characters, with aliases and merges expanded",
-		maxTotalDocuments, maxTotalValues, maxTotalCharacters)
-}
-
-// FixOverBudget says what to do about it.
-const FixOverBudget = "use fewer aliases and merges, or move data to payload files"
-
 const (
 	// maxNesting stops the descent before depth is known: a merge nests without adding depth.
 	maxNesting = 3 * maxDepth
 	// maxFindings is how many errors, and how many warnings, one file reports.
 	maxFindings = 100
 )
-
-// A Budget keeps many small documents, each within bounds, from expanding without end.
-// The zero value is unspent. It is safe for concurrent use.
-type Budget struct{ documents, values, characters atomic.Int64 }
-
-// Exceeded reports whether more was loaded than the totals allow.
-func (b *Budget) Exceeded() bool {
-	return b.documents.Load() > maxTotalDocuments || b.values.Load() > maxTotalValues || b.characters.Load() > maxTotalCharacters
-}
 
 // A File is what one file holds. It is usable only if it has no errors.
 type File struct {

@@ -110,7 +110,7 @@ func (p *parser) mergeSourcesOf(merge Node) []Node {
 		work += len(source.children)
 	}
 	// Unlike an alias, a merge copies, and nested merges copy the same members again and again.
-	p.budget.values.Add(int64(work))
+	p.budget.copies.Add(int64(work))
 	p.checkBudget(merge.Line())
 	return sources
 }

@@ -70,7 +70,7 @@ func (p *parser) stream() {
 
 func (p *parser) checkBudget(line int) {
 	if p.budget.Exceeded() {
-		fail(line, FixOverBudget, "%s", OverBudget())
+		fail(line, "use fewer aliases and merges, or move data to payload files", "%s", p.budget.Excess())
 	}
 }
 
