@@ -3,12 +3,14 @@ package packer
 import (
 	"errors"
 	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/moby/patternmatcher"
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/fluxseal/fluxseal/internal/files"
@@ -25,7 +27,8 @@ const (
 type ignoreRules []ignoreRule
 
 type ignoreRule struct {
-	matcher    *patternmatcher.PatternMatcher
+	// parts are the patterns for each element of a path. "**" stands for any number of elements.
+	parts      []string
 	keep       bool
 	folderOnly bool
 }
@@ -78,31 +81,83 @@ func (rules *ignoreRules) add(pattern string) error {
 	var rule ignoreRule
 	pattern, rule.keep = strings.CutPrefix(pattern, "!")
 	pattern, rule.folderOnly = strings.CutSuffix(pattern, "/")
-	if strings.Trim(pattern, "/") == "" {
-		return errors.New("the pattern names nothing")
-	}
 	if !strings.Contains(pattern, "/") {
 		pattern = "**/" + pattern
 	}
 	pattern = strings.TrimPrefix(strings.TrimPrefix(pattern, "./"), "/")
-	pattern = strings.ReplaceAll(norm.NFC.String(pattern), "[!", "[^") // The library's negated class.
-	matcher, err := patternmatcher.New([]string{pattern})
-	if err == nil {
-		// The first match compiles the pattern. From then on the matcher is safe to share.
-		_, err = matcher.MatchesOrParentMatches("x")
+	rule.parts = strings.Split(strings.ReplaceAll(norm.NFC.String(pattern), "[!", "[^"), "/")
+	for _, part := range rule.parts {
+		if part == "" || part == "." || part == ".." {
+			return errors.New("the pattern names nothing inside the folder")
+		}
+		if _, err := path.Match(part, ""); err != nil || strings.Contains(part, "[:") {
+			return errors.New("the pattern's brackets must hold characters or ranges, such as [abc] or [0-9]")
+		}
 	}
-	rule.matcher = matcher
+	if rule.parts[len(rule.parts)-1] == "**" {
+		rule.parts = append(rule.parts, "*") // What is inside a folder, and not the folder.
+	}
 	*rules = append(*rules, rule)
-	return err
+	return nil
 }
 
 // ignores reports whether a file or folder is left out. The folders above it have been kept.
-func (rules ignoreRules) ignores(path string, folder bool) bool {
+func (rules ignoreRules) ignores(name string, folder bool) bool {
+	if len(rules) == 0 {
+		return false
+	}
+	elements := strings.Split(norm.NFC.String(name), "/")
 	for _, rule := range slices.Backward(rules) {
-		matched, _ := rule.matcher.MatchesUsingParentResult(norm.NFC.String(path), false) //nolint:staticcheck // Only this form matches the path and not its parents.
-		if matched && (folder || !rule.folderOnly) {
+		if (folder || !rule.folderOnly) && rule.matches(elements) {
 			return !rule.keep
 		}
 	}
 	return false
+}
+
+// matches goes back only to the last "**", so that no pattern takes exponential time.
+func (rule ignoreRule) matches(elements []string) bool {
+	parts := rule.parts
+	var retryParts, retryElements []string
+	for len(elements) > 0 {
+		switch {
+		case len(parts) > 0 && parts[0] == "**":
+			parts = parts[1:]
+			retryParts, retryElements = parts, elements
+		case len(parts) > 0 && matchesElement(parts[0], elements[0]):
+			parts, elements = parts[1:], elements[1:]
+		case len(retryElements) > 0:
+			retryElements = retryElements[1:]
+			parts, elements = retryParts, retryElements
+		default:
+			return false
+		}
+	}
+	return len(parts) == 0
+}
+
+func matchesElement(part, element string) bool {
+	matched, _ := path.Match(part, element) // The pattern has been checked.
+	return matched
+}
+
+// checkExcludes refuses a pattern that starts with the folder's own path, as a shell completes it.
+// It would match nothing, and the file would be packed.
+func checkExcludes(dir string, exclude []string) error {
+	absolute, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
+	for _, prefix := range []string{filepath.Clean(dir), absolute} {
+		for _, pattern := range exclude {
+			rest, prefixed := strings.CutPrefix(path.Clean(pattern), filepath.ToSlash(prefix)+"/")
+			if !prefixed {
+				continue
+			}
+			if _, err := os.Lstat(filepath.Join(dir, prefix)); err != nil {
+				return reason.Misuse("cannot exclude %q: patterns start inside the folder %s", pattern, dir).WithHint("write --exclude %s", text.ShellWord("/"+rest))
+			}
+		}
+	}
+	return nil
 }

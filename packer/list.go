@@ -10,7 +10,7 @@ import (
 // List returns the files that packing the folder dir would take, with their digests. It validates
 // nothing, so it also serves to compare a folder that is being worked on with an archive.
 func List(ctx context.Context, dir string, options Options) (predicate.Files, error) {
-	folder, err := openFolder(dir)
+	folder, err := openFolder(dir, options)
 	if err != nil {
 		return nil, err
 	}

@@ -38,7 +38,7 @@ type Locking struct {
 // Lock brings a folder's flux.lock up to date with the Modules that its documents ask for by
 // version. It keeps all else that the lockfile holds, or refuses, and changes no other file.
 func Lock(ctx context.Context, dir string, options Options) (*Locking, error) {
-	folder, err := openFolder(dir)
+	folder, err := openFolder(dir, options)
 	if err != nil {
 		return nil, err
 	}

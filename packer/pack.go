@@ -59,7 +59,7 @@ type Result struct {
 // which it creates if need be. It replaces earlier outputs of the same name.
 func Pack(ctx context.Context, dir, out string, options Options) (*Result, error) {
 	p := &packing{options: options}
-	folder, err := openFolder(dir)
+	folder, err := openFolder(dir, options)
 	if err != nil {
 		return &p.Result, err
 	}

@@ -2,6 +2,7 @@ package packer
 
 import (
 	"context"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/fluxseal/fluxseal/internal/files"
+	"github.com/fluxseal/fluxseal/internal/flux"
 	"github.com/fluxseal/fluxseal/predicate"
 )
 
@@ -122,11 +124,25 @@ func (s *scanner) whyOmitted(name string, entry fs.DirEntry) string {
 		return "a signature"
 	case regular && name == predicate.ManifestName:
 		return "an earlier manifest"
+	case regular && strings.HasPrefix(name, "._") && flux.IsInput(name) && isAppleDouble(s.folder, name):
+		return "macOS metadata, named like a document"
 	case files.IsTemp(entry.Name()):
 		return "an unfinished output"
 	default:
 		return ""
 	}
+}
+
+// isAppleDouble is true of the twin that macOS writes beside each file on a foreign disk or in a zip.
+func isAppleDouble(folder fs.FS, name string) bool {
+	f, err := folder.Open(name)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	var magic [4]byte
+	_, err = io.ReadFull(f, magic[:])
+	return err == nil && string(magic[:]) == "\x00\x05\x16\x07"
 }
 
 func (s *scanner) omit(name string, folder bool, why string) {

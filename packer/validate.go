@@ -30,7 +30,7 @@ type Validation struct {
 // It judges the documents alone, and follows a link to one. What would stop packing for another
 // reason, such as that link, is a warning here.
 func Validate(ctx context.Context, dir string, options Options) (*Validation, error) {
-	folder, err := openFolder(dir)
+	folder, err := openFolder(dir, options)
 	if err != nil {
 		return &Validation{}, err
 	}
@@ -89,7 +89,7 @@ func loadDocuments(ctx context.Context, folder fs.FS, options Options) (flux.Sou
 	return documents, warnings, err
 }
 
-func openFolder(dir string) (fs.FS, error) {
+func openFolder(dir string, options Options) (fs.FS, error) {
 	info, err := os.Stat(dir)
 	if err != nil {
 		return nil, reason.CannotCheck(reason.IOError, "cannot read the folder %s: %w", dir, errors.Unwrap(err))
@@ -97,13 +97,13 @@ func openFolder(dir string) (fs.FS, error) {
 	if !info.IsDir() {
 		return nil, reason.Misuse("%s is not a folder", dir).WithHint("name the folder that holds the bundle's documents")
 	}
-	return diskFolder(dir), nil
+	return diskFolder(dir), checkExcludes(dir, options.Exclude)
 }
 
 // check applies every rule that needs no file's contents, and returns warnings.
 func (s *source) check(options Options) ([]reason.Finding, error) {
 	listing := bundle.NewListing(options.Limits)
-	var litter []string
+	var litter, unheeded []string
 	for _, file := range s.files {
 		if !file.info.Mode().IsRegular() {
 			return nil, notRegular(file)
@@ -114,18 +114,22 @@ func (s *source) check(options Options) ([]reason.Finding, error) {
 		if what := secretByName(file.path); what != "" && !options.allowsSecret(file.path) {
 			return nil, secretFound(file.path, what)
 		}
-		if isLitter(path.Base(file.path)) {
+		switch name := path.Base(file.path); {
+		case isLitter(name):
 			litter = append(litter, file.path)
+		case file.path != ignoreFileName && strings.EqualFold(strings.TrimSuffix(name, ".txt"), ignoreFileName):
+			unheeded = append(unheeded, file.path)
 		}
 	}
-	if len(litter) == 0 {
-		return listing.Warnings, nil
+	warnings := listing.Warnings
+	warn := func(files []string, message, fix string) {
+		if len(files) > 0 {
+			warnings = append(warnings, reason.Finding{File: files[0], Message: message + " (" + text.Count(len(files), "such file") + ")", Fix: fix})
+		}
 	}
-	return append(listing.Warnings, reason.Finding{
-		File:    litter[0],
-		Message: "macOS or Windows left this here, and it becomes part of the bundle (" + text.Count(len(litter), "such file") + ")",
-		Fix:     "list .DS_Store, ._*, Thumbs.db and desktop.ini in " + ignoreFileName,
-	}), nil
+	warn(litter, "macOS or Windows left this here, and it becomes part of the bundle", "list .DS_Store, ._*, Thumbs.db and desktop.ini in "+ignoreFileName)
+	warn(unheeded, "these patterns are not applied", "put them in the top folder's "+ignoreFileName)
+	return warnings, nil
 }
 
 func isLitter(name string) bool {
