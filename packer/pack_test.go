@@ -387,6 +387,18 @@ func TestAnInterruptedPackLeavesNothing(t *testing.T) {
 	}
 }
 
+func TestAnOutputThatCannotBePlacedStopsThemAll(t *testing.T) {
+	dir, out := folderWith(t, nil), t.TempDir()
+	check(t, os.Mkdir(filepath.Join(out, "demo"+packer.StatementSuffix), 0o777))
+	// The second leaves room in a file name for the archive's suffix, and not for the manifest's.
+	for _, name := range []string{"demo", strings.Repeat("n", 240)} {
+		_, err := packer.Pack(t.Context(), dir, out, packer.Options{Name: name})
+		if left, _ := os.ReadDir(out); !reason.Is(err, reason.IOError) || len(left) != 1 {
+			t.Errorf("%v, leaving %v", err, left)
+		}
+	}
+}
+
 func TestPacksIntoOneFolderNeverMix(t *testing.T) {
 	out := t.TempDir()
 	for range 10 {

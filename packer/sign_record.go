@@ -42,12 +42,7 @@ func (s signing) finish(ctx context.Context, signatures []Signature, outcome err
 	if err := cmp.Or(outcome, s.record(ctx, signatures, outcome)); err != nil {
 		return err
 	}
-	for _, file := range prepared {
-		if err := file.Commit(); err != nil {
-			return err
-		}
-	}
-	return nil
+	return files.CommitAll(prepared...)
 }
 
 func (s signing) record(ctx context.Context, signatures []Signature, outcome error) error {

@@ -92,6 +92,9 @@ func Integrity(ctx context.Context, r io.Reader, options ReadOptions) (*Bundle, 
 
 // readBundle is [Integrity], and also gives the digest of a refused archive unless that would be slow.
 func readBundle(ctx context.Context, r io.Reader, options ReadOptions) (*Bundle, predicate.Digest, error) {
+	if err := options.Stage.take(); err != nil {
+		return nil, predicate.Digest{}, err
+	}
 	in := &watchedReader{ctx: ctx, r: r, hash: sha256.New()}
 	b, err := readContents(in, options)
 	if in.failed() {

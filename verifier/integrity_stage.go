@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/fluxseal/fluxseal/internal/files"
 	"github.com/fluxseal/fluxseal/reason"
@@ -21,6 +22,8 @@ type Stage struct {
 	private     string
 	// lastFolder spares a system call for each further file in one folder.
 	lastFolder string
+	// taken is set once an archive has been read, whose files must never go out with another's.
+	taken atomic.Bool
 }
 
 // NewStage prepares to unpack into dir, which must be absent or empty. Defer [Stage.Discard].
@@ -58,6 +61,14 @@ func checkReplaceable(dir string) error {
 	return nil
 }
 
+// take claims the stage, if there is one, for an archive.
+func (s *Stage) take() error {
+	if s != nil && s.taken.Swap(true) {
+		return reason.Misuse("only one archive can be unpacked into a folder")
+	}
+	return nil
+}
+
 func (s *Stage) tree() string { return filepath.Join(s.private, "tree") }
 
 // create makes a file whose path has passed the bundle's name rules. No link is ever made here,
@@ -83,9 +94,14 @@ func (s *Stage) Commit() error {
 		return err
 	}
 	if info, err := os.Lstat(s.destination); err == nil && info.IsDir() {
-		// This fails if anything has appeared in the folder meanwhile.
-		if err := os.Remove(s.destination); err != nil {
+		// A folder that was made private must stay so.
+		if err := os.Chmod(s.tree(), info.Mode()); err != nil {
 			return err
+		}
+		// This fails if anything has appeared in the folder meanwhile, or if it is a mount point.
+		if err := os.Remove(s.destination); err != nil {
+			return reason.CannotCheck(reason.IOError, "cannot replace the folder %s: %w", s.destination, errors.Unwrap(err)).
+				WithHint("name a new folder inside it")
 		}
 	}
 	return os.Rename(s.tree(), s.destination)

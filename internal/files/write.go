@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 
 	"github.com/gofrs/flock"
 	"golang.org/x/sync/errgroup"
@@ -30,6 +31,12 @@ type Pending struct {
 
 // Begin starts a file that will be placed at path. The caller must defer [Pending.Discard].
 func Begin(path string, perm fs.FileMode) (*Pending, error) {
+	// Found out only when committing, either fault would leave a set of files half replaced.
+	if info, err := os.Lstat(path); err == nil && info.IsDir() {
+		return nil, &fs.PathError{Op: "write", Path: path, Err: syscall.EISDIR}
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, renamed(err, path)
+	}
 	f, err := os.OpenFile(TempPath(filepath.Dir(path)), os.O_RDWR|os.O_CREATE|os.O_EXCL, perm)
 	if err != nil {
 		return nil, renamed(err, path)
@@ -57,6 +64,9 @@ func (p *Pending) Discard() {
 }
 
 func place(move func(from, to string) error, set ...*Pending) error {
+	if len(set) == 0 {
+		return nil
+	}
 	var syncs errgroup.Group
 	for _, p := range set {
 		syncs.Go(func() error { return renamed(errors.Join(p.Sync(), p.Close()), p.path) })
@@ -110,7 +120,11 @@ func SyncDir(dir string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(d.Sync(), d.Close())
+	defer d.Close()
+	if err := d.Sync(); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	return nil // Nor can some network and shared file systems.
 }
 
 // renamed makes an error name the file that the user asked for, not its temporary twin.
