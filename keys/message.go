@@ -85,6 +85,12 @@ func (m *Message) need(hashes ...crypto.Hash) {
 	}
 }
 
+// ExpectSize says, before the first write, how many bytes will come. A message that is too large to
+// hold is then never held in part. A wrong size makes no signature pass.
+func (m *Message) ExpectSize(size int64) {
+	m.keep = m.keep && size <= MaxWholeMessage
+}
+
 // Write adds bytes to a Message from one of the New functions. It fails only for a message that has
 // grown too large to be signed.
 func (m *Message) Write(data []byte) (int, error) {

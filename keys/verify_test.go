@@ -291,6 +291,19 @@ func TestMessagesTooLargeToHold(t *testing.T) {
 	}
 }
 
+func TestAMessageKnownToBeTooLargeIsNotHeld(t *testing.T) {
+	signer := newSigner(keys.Ed25519)
+	signatures := must(keys.ParseSignatures("file", sign(t, signer, keys.Raw, blob)))
+	for size, held := range map[int64]bool{0: true, keys.MaxWholeMessage: true, keys.MaxWholeMessage + 1: false} {
+		message := keys.NewMessage(signatures...)
+		message.ExpectSize(size)
+		must(message.Write(blob))
+		if _, err := signatures[0].Verify(trusting(signer), message); (err == nil) != held {
+			t.Errorf("expecting %d bytes: %v", size, err)
+		}
+	}
+}
+
 // An outsideSigner is one that another package wrote, which may announce the wrong key.
 type outsideSigner struct {
 	keys.Signer

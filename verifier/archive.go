@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fluxseal/fluxseal/internal/files"
 	"github.com/fluxseal/fluxseal/keys"
 	"github.com/fluxseal/fluxseal/ledger"
 	"github.com/fluxseal/fluxseal/predicate"
@@ -71,6 +72,7 @@ func (v *Verifier) Archive(ctx context.Context, archive io.Reader, signatures []
 	result := &Result{}
 	claims := parseClaims(signatures)
 	whole := keys.NewHashedMessage(func() predicate.Digest { return result.ArchiveDigest }, signaturesOf(claims)...)
+	whole.ExpectSize(files.SizeOf(archive))
 	b, err := result.read(ctx, io.TeeReader(options.watched(archive), whole), options.Read)
 
 	h := &hearing{record: result.record("verify"), failure: err}

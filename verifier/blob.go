@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/fluxseal/fluxseal/internal/files"
 	"github.com/fluxseal/fluxseal/keys"
 	"github.com/fluxseal/fluxseal/ledger"
 	"github.com/fluxseal/fluxseal/predicate"
@@ -35,6 +36,7 @@ func (v *Verifier) Blob(ctx context.Context, blob io.Reader, signatures []Signat
 	if v.rule.MinProfile != predicate.Core {
 		start.limit = maxInspected
 	}
+	message.ExpectSize(files.SizeOf(blob))
 	if err := drain(ctx, blob, message, start); err != nil {
 		tally, err := v.decide(ctx, &hearing{record: ledger.Record{Action: "verify-blob", Subject: options.Name}, failure: err})
 		return &BlobResult{Tally: tally}, err

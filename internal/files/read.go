@@ -2,6 +2,7 @@ package files
 
 import (
 	"io"
+	"io/fs"
 	"os"
 
 	"github.com/dustin/go-humanize"
@@ -17,6 +18,16 @@ func Read(path string, limit int64) ([]byte, error) {
 	}
 	defer f.Close()
 	return ReadAll(f, path, limit)
+}
+
+// SizeOf returns the size of the regular file that r reads, or 0 if it is anything else.
+func SizeOf(r io.Reader) int64 {
+	if f, ok := r.(fs.File); ok {
+		if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
+			return info.Size()
+		}
+	}
+	return 0
 }
 
 // ReadAll is [Read] for a stream. The name is used in the refusal.
