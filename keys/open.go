@@ -65,7 +65,8 @@ func OpenPublic(ctx context.Context, ref string, opts OpenOptions) (PublicKey, e
 
 // resolve returns the contents of a key file, or else a plugin.
 func resolve(ctx context.Context, ref string, opts OpenOptions) ([]byte, Signer, error) {
-	if isPrivate([]byte(ref)) {
+	// CI secrets are often kept in base64. An error about such a path would print the key.
+	if decoded, _ := decodeBase64([]byte(ref)); isPrivate([]byte(ref)) || isPrivate(decoded) {
 		return nil, nil, reason.Misuse("a private key was given where its name belongs").
 			WithHint("put the key in a variable and name it as env://NAME")
 	}

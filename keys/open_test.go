@@ -5,6 +5,7 @@ import (
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/pem"
 	"os"
 	"path/filepath"
@@ -103,6 +104,16 @@ func TestOpen(t *testing.T) {
 		_, err := keys.Open(t.Context(), ref, options)
 		if wantCode(t, err, code); strings.Contains(err.Error(), string(private[30:60])) {
 			t.Errorf("the error shows the private key: %v", err)
+		}
+	}
+}
+
+func TestAKeyGivenForItsNameIsNotRepeated(t *testing.T) {
+	key := plainPEM(newKey(keys.Ed25519))
+	for _, ref := range []string{string(key), base64.StdEncoding.EncodeToString(key)} {
+		_, err := keys.Open(t.Context(), ref, keys.OpenOptions{})
+		if wantCode(t, err, reason.InvalidUsage); strings.Contains(err.Error(), ref[40:60]) {
+			t.Errorf("got %v", err)
 		}
 	}
 }
