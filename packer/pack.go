@@ -88,7 +88,7 @@ func PackFS(ctx context.Context, folder fs.FS, w io.Writer, options Options) (*R
 	p := &packing{options: options}
 	err := p.prepare(ctx, folder, nil)
 	if err == nil {
-		p.Bundle, err = p.writeArchive(ctx, w, filepath.Join(os.TempDir(), options.Name))
+		p.Bundle, err = p.writeArchive(ctx, w, files.TempPath(os.TempDir()))
 	}
 	return &p.Result, err
 }
