@@ -11,6 +11,9 @@ const blockSize = 1 << 20
 // maxPackedSize is the most that a block can grow to when it does not compress.
 const maxPackedSize = blockSize + blockSize/64
 
+// plainRoom has one byte more than a block, by which one that is too long gives itself away.
+const plainRoom = blockSize + 1
+
 // blockMark ends every compressed block: the tail of one empty stored block, and a whole second one.
 const blockMark = "\x00\x00\xff\xff" + "\x00\x00\x00\xff\xff"
 
@@ -26,6 +29,15 @@ func newBlock() *block {
 	b := blocks.Get().(*block)
 	*b = block{plain: b.plain[:0], packed: b.packed[:0]}
 	return b
+}
+
+// withRoom returns an empty buffer that can hold size bytes. Unlike slices.Grow it leaves new memory
+// untouched, so a small bundle does not pay for whole blocks.
+func withRoom(buffer []byte, size int) []byte {
+	if cap(buffer) < size {
+		return make([]byte, 0, size)
+	}
+	return buffer[:0]
 }
 
 // A pipeline works on a bounded number of blocks at once, and hands them back in order.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
-	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/flate"
@@ -33,7 +32,7 @@ func (d *deflater) Write(data []byte) (int, error) {
 	for rest := data; len(rest) > 0; {
 		if d.filling == nil {
 			d.filling = newBlock()
-			d.filling.plain = slices.Grow(d.filling.plain, blockSize)
+			d.filling.plain = withRoom(d.filling.plain, plainRoom)
 		}
 		n := min(len(rest), blockSize-len(d.filling.plain))
 		d.filling.plain, rest = append(d.filling.plain, rest[:n]...), rest[n:]
@@ -81,7 +80,7 @@ func (d *deflater) writeNext() error {
 func compress(b *block) {
 	w := compressors.Get().(*flate.Writer)
 	defer compressors.Put(w)
-	out := bytes.NewBuffer(slices.Grow(b.packed, maxPackedSize))
+	out := bytes.NewBuffer(withRoom(b.packed, maxPackedSize))
 	w.Reset(out)
 	_, err := w.Write(b.plain)
 	b.err = errors.Join(err, w.Flush(), w.Flush()) // The two flushes write blockMark.

@@ -7,7 +7,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/flate"
@@ -146,7 +145,7 @@ func (z *inflater) split() {
 func inflateAlone(b *block) {
 	var boundary flate.InflateCheckpoint
 	r := flate.NewReaderOpts(bytes.NewReader(b.packed), flate.WithEobCallback(func(at flate.InflateCheckpoint) { boundary = at }))
-	b.fill(r, blockSize+1)
+	b.fill(r, plainRoom)
 	if !errors.Is(b.err, io.ErrUnexpectedEOF) || boundary.Final || boundary.BitOffset != 0 ||
 		boundary.CompressedOffset != int64(len(b.packed)) || boundary.UncompressedOffset != int64(len(b.plain)) {
 		b.err = errNotABlock
@@ -168,7 +167,7 @@ func (z *inflater) readStream(b *block) { b.fill(z.stream, blockSize) }
 
 // fill reads up to size bytes. Unlike io.ReadFull, it keeps a clean end apart from a cut one.
 func (b *block) fill(r io.Reader, size int) {
-	b.plain = slices.Grow(b.plain, size)
+	b.plain = withRoom(b.plain, plainRoom)
 	for n := 0; len(b.plain) < size && b.err == nil; b.plain = b.plain[:len(b.plain)+n] {
 		n, b.err = r.Read(b.plain[len(b.plain):size])
 	}
