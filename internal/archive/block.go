@@ -20,7 +20,9 @@ const blockMark = "\x00\x00\xff\xff" + "\x00\x00\x00\xff\xff"
 // A block is one piece of the stream, in both its forms.
 type block struct {
 	plain, packed []byte
-	err           error
+	// checksum is that of plain. Whoever works on the block sets it.
+	checksum
+	err error
 }
 
 var blocks = sync.Pool{New: func() any { return new(block) }}
@@ -65,4 +67,11 @@ func (p *pipeline) next() *block {
 	b := <-p.running[0]
 	p.running = p.running[1:]
 	return b
+}
+
+// drain waits until no work is left.
+func (p *pipeline) drain() {
+	for !p.empty() {
+		blocks.Put(p.next())
+	}
 }

@@ -24,11 +24,13 @@ type deflater struct {
 	out     io.Writer
 	filling *block
 	pipeline
+	// written counts the bytes taken in, and checksum covers those that have gone out.
+	written int64
 	checksum
 }
 
 func (d *deflater) Write(data []byte) (int, error) {
-	d.add(data)
+	d.written += int64(len(data))
 	for rest := data; len(rest) > 0; {
 		if d.filling == nil {
 			d.filling = newBlock()
@@ -73,6 +75,7 @@ func (d *deflater) writeNext() error {
 	if b.err != nil {
 		return b.err
 	}
+	d.checksum = d.then(b.checksum)
 	_, err := d.out.Write(b.packed)
 	return err
 }
@@ -85,6 +88,7 @@ func compress(b *block) {
 	_, err := w.Write(b.plain)
 	b.err = errors.Join(err, w.Flush(), w.Flush()) // The two flushes write blockMark.
 	b.packed = out.Bytes()
+	b.add(b.plain)
 }
 
 // A checksum is what a gzip trailer says of some bytes.

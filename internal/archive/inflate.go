@@ -39,6 +39,7 @@ var lookaheads = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 2*m
 type inflater struct {
 	// in is what has not been inflated. It starts as lookahead, which has room for a whole block.
 	in, lookahead *bufio.Reader
+	source        *prefetcher
 	pipeline
 	// splitting is set while more blocks may be found in the input.
 	splitting   bool
@@ -46,7 +47,7 @@ type inflater struct {
 	// window is the end of the output so far.
 	window []byte
 	// stream inflates all that follows the independent blocks.
-	stream io.Reader
+	stream *prefetcher
 
 	current *block
 	unread  []byte
@@ -55,19 +56,28 @@ type inflater struct {
 }
 
 func newInflater(r io.Reader) (*inflater, error) {
+	in, source := lookaheads.Get().(*bufio.Reader), prefetch(r)
+	in.Reset(source)
+	z := &inflater{source: source, lookahead: in, in: in, splitting: true, current: newBlock()}
+	if err := skipGzipHeader(in); err != nil {
+		z.close()
+		return nil, err
+	}
+	return z, nil
+}
+
+func skipGzipHeader(in *bufio.Reader) error {
 	const flagsByte, reservedFlags = 3, 0xe0
-	in := lookaheads.Get().(*bufio.Reader)
-	in.Reset(r)
 	if start, _ := in.Peek(flagsByte + 1); len(start) <= flagsByte || start[flagsByte]&reservedFlags != 0 {
-		return nil, errNotGzip
+		return errNotGzip
 	}
 	// Given a bufio.Reader, this consumes the header and no more.
 	if _, err := gzip.NewReader(in); errors.Is(err, gzip.ErrHeader) {
-		return nil, errNotGzip
+		return errNotGzip
 	} else if err != nil {
-		return nil, errTruncation
+		return errTruncation
 	}
-	return &inflater{lookahead: in, in: in, splitting: true, current: newBlock()}, nil
+	return nil
 }
 
 // take consumes and returns up to limit bytes, which are good until the next call.
@@ -88,10 +98,11 @@ func (z *inflater) take(limit int64) ([]byte, error) {
 func (z *inflater) advance() {
 	blocks.Put(z.current)
 	if z.current = z.nextIndependent(); z.current == nil {
-		z.current = z.nextOfStream()
+		z.current = z.stream.take()
+		z.current.add(z.current.plain)
 	}
 	z.unread, z.err = z.current.plain, z.current.err
-	z.add(z.unread)
+	z.checksum = z.then(z.current.checksum)
 	if errors.Is(z.err, io.EOF) {
 		z.err = z.readTrailer()
 	}
@@ -120,8 +131,7 @@ func (z *inflater) nextIndependent() *block {
 	if unused != nil {
 		z.in = bufio.NewReaderSize(io.MultiReader(append(unused, z.in)...), copySize)
 	}
-	z.stream = flate.NewReaderDict(z.in, z.window)
-	z.start(newBlock(), z.readStream)
+	z.stream = prefetch(flate.NewReaderDict(z.in, z.window))
 	return nil
 }
 
@@ -152,25 +162,7 @@ func inflateAlone(b *block) {
 		return
 	}
 	b.err = nil
-}
-
-// nextOfStream returns the next piece of the plain stream, and has the one after it read meanwhile.
-func (z *inflater) nextOfStream() *block {
-	b := z.next()
-	if b.err == nil {
-		z.start(newBlock(), z.readStream)
-	}
-	return b
-}
-
-func (z *inflater) readStream(b *block) { b.fill(z.stream, blockSize) }
-
-// fill reads up to size bytes. Unlike io.ReadFull, it keeps a clean end apart from a cut one.
-func (b *block) fill(r io.Reader, size int) {
-	b.plain = withRoom(b.plain, plainRoom)
-	for n := 0; len(b.plain) < size && b.err == nil; b.plain = b.plain[:len(b.plain)+n] {
-		n, b.err = r.Read(b.plain[len(b.plain):size])
-	}
+	b.add(b.plain)
 }
 
 func (z *inflater) readTrailer() error {
@@ -189,9 +181,11 @@ func (z *inflater) readTrailer() error {
 
 // close waits until nothing reads the input any more. Call it once.
 func (z *inflater) close() {
-	for !z.empty() {
-		blocks.Put(z.next())
+	z.drain()
+	if z.stream != nil {
+		z.stream.drain()
 	}
+	z.source.drain()
 	blocks.Put(z.current)
 	lookaheads.Put(z.lookahead)
 }

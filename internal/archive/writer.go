@@ -116,7 +116,7 @@ func (w *Writer) finishRuns(contents []byte) error {
 	if err := w.endMember(); err != nil {
 		return err
 	}
-	members := w.head.size + MemberSize(w.deferred, int64(len(contents))) + w.tail.size
+	members := w.head.written + MemberSize(w.deferred, int64(len(contents))) + w.tail.written
 	if _, err := w.tail.Write(zeros[:StreamSize(members)-members]); err != nil {
 		return err
 	}
