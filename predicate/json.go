@@ -17,7 +17,8 @@ import (
 // encode writes a claim in the reference's layout. Members come out as they are declared, so every
 // struct that it reaches declares them in code-point order.
 func encode(claim any) ([]byte, error) {
-	data, err := json.Marshal(claim, jsontext.WithIndent("  "))
+	// No claim can repeat a name, and looking for one is most of the work on a long manifest.
+	data, err := json.Marshal(claim, jsontext.WithIndent("  "), jsontext.AllowDuplicateNames(true))
 	if err != nil {
 		return nil, err
 	}

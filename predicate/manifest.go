@@ -1,6 +1,8 @@
 package predicate
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
@@ -87,7 +89,8 @@ func (files Files) MarshalJSONTo(enc *jsontext.Encoder) error {
 		if err := enc.WriteToken(jsontext.String(f.Path)); err != nil {
 			return err
 		}
-		if err := enc.WriteToken(jsontext.String(f.Digest.String())); err != nil {
+		quoted, _ := f.Digest.AppendText(append(enc.AvailableBuffer(), '"'))
+		if err := enc.WriteValue(append(quoted, '"')); err != nil {
 			return err
 		}
 	}
@@ -96,14 +99,20 @@ func (files Files) MarshalJSONTo(enc *jsontext.Encoder) error {
 
 // UnmarshalJSONFrom implements [json.UnmarshalerFrom].
 func (files *Files) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
-	var digests map[string]Digest
-	if err := json.UnmarshalDecode(dec, &digests); err != nil {
-		return err
+	if start, err := dec.ReadToken(); err != nil || start.Kind() != '{' {
+		return cmp.Or(err, errors.New("want an object from path to digest"))
 	}
-	*files = make(Files, 0, len(digests))
-	for path, digest := range digests {
-		*files = append(*files, File{path, digest})
+	for *files = nil; dec.PeekKind() != '}'; {
+		name, err := dec.ReadToken()
+		if err != nil {
+			return err
+		}
+		*files = append(*files, File{Path: name.String()})
+		if err := json.UnmarshalDecode(dec, &(*files)[len(*files)-1].Digest); err != nil {
+			return err
+		}
 	}
 	slices.SortFunc(*files, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
-	return nil
+	_, err := dec.ReadToken()
+	return err
 }
