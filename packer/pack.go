@@ -139,8 +139,9 @@ func (p *packing) writeOutputs(ctx context.Context, out string) error {
 		outputs[i] = output
 	}
 
-	packed, err := p.writeArchive(ctx, outputs[0], paths[0])
-	if err != nil {
+	archive := files.NewWriteback(outputs[0])
+	packed, err := p.writeArchive(ctx, archive, paths[0])
+	if err = cmp.Or(err, archive.Wait()); err != nil {
 		return err
 	}
 	statement, err := packed.Statement().Bytes()
