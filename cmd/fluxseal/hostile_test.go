@@ -261,7 +261,7 @@ func TestHostileArchivesAreRefused(t *testing.T) {
 			"a newline":            f.listing(forgedFile("b/a\nb", "")),
 			"not UTF-8":            f.with(forgedFile("b/\xff", "")),
 			"too long a part":      f.listing(forgedFile("b/"+strings.Repeat("n", 256), "")),
-			"an unsafe top folder": f.after(f.records(forgedFile("\x1b[2J/x", ""))),
+			"an unsafe top folder": f.after(f.records(forgedFile("\\[2J/x", ""))),
 		},
 		verifier.OutsideBundle: {
 			"a second top folder": f.with(forgedFile("c/x", "")),

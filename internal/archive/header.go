@@ -41,7 +41,12 @@ func (h *header) modTime() []byte  { return h[136:148] }
 func (h *header) checksum() []byte { return h[148:156] }
 func (h *header) kind() *byte      { return &h[156] }
 func (h *header) magic() []byte    { return h[257:265] }
+func (h *header) major() []byte    { return h[329:337] }
+func (h *header) minor() []byte    { return h[337:345] }
 func (h *header) prefix() []byte   { return h[345:500] }
+
+// sparse is where a GNU header keeps the map and the real size of a sparse file.
+func (h *header) sparse() []byte { return h[369:] }
 
 // sum adds up the header's bytes, taking those of the checksum field for spaces.
 func (h *header) sum() int64 {

@@ -21,6 +21,7 @@ const (
 
 var (
 	errNotGzip    = errors.New("it does not start as a gzip file")
+	errAlsoTar    = errors.New("it starts both as a gzip file and as a plain tar file")
 	errChecksum   = errors.New("the gzip checksum or length is wrong")
 	errAfterGzip  = errors.New("there is more after the end of the gzip stream")
 	errNotABlock  = errors.New("not an independent block")
@@ -70,6 +71,10 @@ func skipGzipHeader(in *bufio.Reader) error {
 	const flagsByte, reservedFlags = 3, 0xe0
 	if start, _ := in.Peek(flagsByte + 1); len(start) <= flagsByte || start[flagsByte]&reservedFlags != 0 {
 		return errNotGzip
+	}
+	// GNU tar looks for a tar header before it looks for gzip's, and would unpack what hides there.
+	if start, _ := in.Peek(recordSize); len(start) == recordSize && bytes.HasPrefix((*header)(start).magic(), []byte("ustar")) {
+		return errAlsoTar
 	}
 	// Given a bufio.Reader, this consumes the header and no more.
 	if _, err := gzip.NewReader(in); errors.Is(err, gzip.ErrHeader) {

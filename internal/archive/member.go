@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/fluxseal/fluxseal/reason"
 )
@@ -17,7 +18,39 @@ func (h *header) check() (size int64, err error) {
 	if !sumOK || sum != h.sum() || !sizeOK || magic != gnuMagic && magic != ustarMagic {
 		return 0, malformed("a record where a member should start is no tar header")
 	}
+	// Python's tarfile takes a header with a bad number for the end, and says nothing.
+	for _, field := range [...][]byte{h.mode(), h.uid(), h.gid(), h.modTime(), h.major(), h.minor()} {
+		if !isNumeric(field) {
+			return 0, malformed("a tar header has text where a number belongs")
+		}
+	}
 	return size, nil
+}
+
+// isNumeric is true of a field that is empty, octal, or in GNU's binary form.
+func isNumeric(field []byte) bool {
+	if field[0] == 0x80 || field[0] == 0xff {
+		return true
+	}
+	i := 0
+	for i < len(field) && field[i] == ' ' {
+		i++
+	}
+	for i < len(field) && '0' <= field[i] && field[i] <= '7' {
+		i++
+	}
+	for i < len(field) && (field[i] == ' ' || field[i] == 0) {
+		i++
+	}
+	return i == len(field)
+}
+
+// mayBeCompressed reports whether a stream that starts with this header could pass for compressed
+// data, which bsdtar would unpack in its place. Of those formats only bzip2 starts with text.
+func (h *header) mayBeCompressed() bool {
+	name := cString(h.name())
+	isText := strings.HasPrefix(name, strings.ToValidUTF8(name, "")) && !strings.ContainsFunc(name, unicode.IsControl) // The last letter may be cut.
+	return !isText || !allZero(h.name()[len(name):]) || strings.HasPrefix(name, "BZh") && strings.Contains(name, "1AY&SY")
 }
 
 // member interprets the header of a file or folder.
@@ -40,7 +73,9 @@ func (h *header) member(size int64, ext extension) (Member, error) {
 	}
 	switch *h.kind() {
 	case typeFile, typeOldFile, typeContiguous:
-		if strings.HasSuffix(m.Name, "/") || strings.HasSuffix(m.Name, "/.") {
+		// Python's tarfile looks for an old-style folder before it applies a long name.
+		oldFolder := *h.kind() == typeOldFile && strings.HasSuffix(name, "/")
+		if oldFolder || strings.HasSuffix(m.Name, "/") || strings.HasSuffix(m.Name, "/.") {
 			return m, unsafe(m.Name, "is a file with a folder's name")
 		}
 	case typeDir:
@@ -49,6 +84,10 @@ func (h *header) member(size int64, ext extension) (Member, error) {
 		}
 	default:
 		return m, unsafe(m.Name, "is "+describe(*h.kind())+", not a regular file")
+	}
+	// bsdtar heeds these fields whatever the type.
+	if string(h.magic()) == gnuMagic && !allZero(h.sparse()) {
+		return m, unsafe(m.Name, "has the header of a sparse file")
 	}
 	const specialBits = 0o7000
 	if mode, ok := parseNumber(h.mode()); !ok || mode&specialBits != 0 {

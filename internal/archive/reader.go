@@ -103,6 +103,9 @@ func (r *Reader) readHeaders() (Member, error) {
 		if err != nil {
 			return Member{}, err
 		}
+		if r.offset == recordSize && h.mayBeCompressed() {
+			return Member{}, unsafe(cString(h.name()), "has a name that some unpackers take for the start of compressed data")
+		}
 		kind := *h.kind()
 		if kind != typeLongName && kind != typePAX && kind != typeGlobalPAX {
 			return h.member(size, ext)
