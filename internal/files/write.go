@@ -4,6 +4,7 @@ package files
 import (
 	"crypto/rand"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -47,6 +48,15 @@ func Begin(path string, perm fs.FileMode) (*Pending, error) {
 // Write appends to the file. An error names the file's final path.
 func (p *Pending) Write(data []byte) (int, error) {
 	n, err := p.File.Write(data)
+	return n, renamed(err, p.path)
+}
+
+// WriteString is what [io.WriteString] calls in place of Write.
+func (p *Pending) WriteString(s string) (int, error) { return p.Write([]byte(s)) }
+
+// ReadFrom is what [io.Copy] calls in place of Write.
+func (p *Pending) ReadFrom(r io.Reader) (int64, error) {
+	n, err := p.File.ReadFrom(r)
 	return n, renamed(err, p.path)
 }
 

@@ -264,6 +264,19 @@ func TestManySmallBombsShareOneLimit(t *testing.T) {
 	}
 }
 
+func TestMergesCannotCopyWithoutEnd(t *testing.T) {
+	var members strings.Builder
+	for i := range 10_000 {
+		fmt.Fprintf(&members, "k%d: 0, ", i)
+	}
+	// Sixty copies of one mapping, which expand to no more than one.
+	nested := strings.Repeat("{<<: ", 60) + "{" + members.String() + "}" + strings.Repeat("}", 60)
+	source := sourceOf(map[string]string{"t.flux.yml": documentOf("Treatment", "t", "spec: {actionType: a, payloadTemplate: "+nested+"}")})
+	if _, err := Validate(t.Context(), source, Options{}); !reason.Is(err, reason.LimitExceeded) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestCancelledIsNoVerdict(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
