@@ -3,13 +3,13 @@ package keys
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
 
 	"github.com/fluxseal/fluxseal/internal/files"
-	"github.com/fluxseal/fluxseal/internal/text"
 	"github.com/fluxseal/fluxseal/reason"
 )
 
@@ -99,7 +99,7 @@ func isPrivate(decoded []byte) bool { return bytes.Contains(decoded, []byte("PRI
 
 // LoadPublic is [OpenPublic] for the contents of a key file.
 func LoadPublic(ctx context.Context, data []byte, opts OpenOptions) (PublicKey, error) {
-	if decoded, _ := text.Decode(data); !isPrivate(decoded) {
+	if !isPrivate(armoredText(data)) {
 		return ParsePublicKey(data)
 	}
 	signer, err := Load(ctx, data, opts)
@@ -111,15 +111,14 @@ func LoadPublic(ctx context.Context, data []byte, opts OpenOptions) (PublicKey, 
 
 // Load is [Open] for the contents of a key file.
 func Load(ctx context.Context, data []byte, opts OpenOptions) (Signer, error) {
-	data, err := text.Decode(data)
-	if err != nil {
-		return nil, reason.Refuse(InvalidKey, "not a key: %w", err)
-	}
+	data = armoredText(data)
 	if isPrivate(data) {
 		return loadPrivate(ctx, data, opts)
 	}
 	if identity, err := parseSSHLine(data); err == nil {
 		return openAgent(ctx, identity, opts)
+	} else if errors.Is(err, errPuTTY) {
+		return nil, err
 	}
 	if _, err := ParsePublicKey(data); err == nil {
 		return nil, reason.Refuse(InvalidKey, "this is a public key, which cannot sign").WithHint("give the private key")
@@ -130,11 +129,7 @@ func Load(ctx context.Context, data []byte, opts OpenOptions) (Signer, error) {
 
 // loadCertified returns a signer for a private key that presents the given certificate.
 func loadCertified(ctx context.Context, private, certificate []byte, opts OpenOptions) (Signer, error) {
-	certificate, err := text.Decode(certificate)
-	if err != nil {
-		return nil, err
-	}
-	identity, err := parseSSHLine(certificate)
+	identity, err := parseSSHLine(armoredText(certificate))
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +148,6 @@ func loadCertified(ctx context.Context, private, certificate []byte, opts OpenOp
 
 // IsKeyFile reports whether data holds a private key, even a damaged one, or is a public key.
 func IsKeyFile(data []byte) bool {
-	decoded, _ := text.Decode(data)
 	_, notPublic := ParsePublicKey(data)
-	return isPrivate(decoded) || notPublic == nil
+	return isPrivate(armoredText(data)) || notPublic == nil || errors.Is(notPublic, errPuTTY)
 }

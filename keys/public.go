@@ -66,13 +66,12 @@ func NewPublicKey(key crypto.PublicKey) (PublicKey, error) {
 }
 
 // ParsePublicKey reads exactly one key: an OpenSSH line (a certificate gives its key), PEM, or a
-// SubjectPublicKeyInfo in base64url or base64.
+// SubjectPublicKeyInfo in DER, base64url or base64.
 func ParsePublicKey(data []byte) (PublicKey, error) {
-	data, err := text.Decode(data)
-	if err != nil {
-		return PublicKey{}, reason.Refuse(InvalidKey, "not a public key: %w", err)
+	if key, err := x509.ParsePKIXPublicKey(data); err == nil {
+		return NewPublicKey(key)
 	}
-	data = bytes.TrimSpace(data)
+	data = armoredText(data)
 	if bytes.Contains(data, []byte("-----BEGIN ")) {
 		return parsePublicPEM(data)
 	}
@@ -87,6 +86,15 @@ func ParsePublicKey(data []byte) (PublicKey, error) {
 }
 
 const derSequence = 0x30
+
+// armoredText undoes what editors and pasting do to a key file: its encoding, line ends and indentation.
+func armoredText(data []byte) (clean []byte) {
+	decoded, _ := text.Decode(data) // What is not text is no key either.
+	for line := range bytes.FieldsFuncSeq(decoded, func(r rune) bool { return r == '\r' || r == '\n' }) {
+		clean = append(append(clean, bytes.TrimSpace(line)...), '\n')
+	}
+	return clean
+}
 
 func parsePublicPEM(data []byte) (PublicKey, error) {
 	block, _ := pem.Decode(data)
@@ -129,6 +137,8 @@ func parseSSHLine(data []byte) (ssh.PublicKey, error) {
 	}
 	key, _, options, _, err := ssh.ParseAuthorizedKey(data)
 	switch {
+	case err != nil && (bytes.HasPrefix(data, []byte("---- BEGIN SSH2 ")) || bytes.HasPrefix(data, []byte("PuTTY-User-Key-File"))):
+		return nil, errPuTTY
 	case err != nil:
 		return nil, reason.Refuse(InvalidKey, "not a public key").
 			WithHint("give an OpenSSH line (ssh-ed25519 AAAA...), a PEM PUBLIC KEY block, or a base64url SubjectPublicKeyInfo")
@@ -141,6 +151,9 @@ func parseSSHLine(data []byte) (ssh.PublicKey, error) {
 	}
 	return key, nil
 }
+
+var errPuTTY = reason.Refuse(InvalidKey, "the key is in PuTTY's or RFC 4716's form, which is not read").
+	WithHint("convert it to OpenSSH's, with PuTTYgen or 'ssh-keygen -i -f FILE'")
 
 func errSeveralKeys() error {
 	return reason.Refuse(InvalidKey, "one public key is wanted, but there is more than that").WithHint("give each key by itself")

@@ -12,6 +12,7 @@ import (
 	"encoding/hex"
 	"encoding/pem"
 	"math/big"
+	"strings"
 	"testing"
 
 	"golang.org/x/crypto/ssh"
@@ -55,6 +56,25 @@ func TestOneKeyInEverySpelling(t *testing.T) {
 					t.Errorf("%s, %s: got %v, %v from %s", kind, saved, got, err, spelling)
 				}
 			}
+		}
+	}
+}
+
+func TestKeysAsTheyArePasted(t *testing.T) {
+	key := newKey(keys.P256)
+	want := must(keys.NewSigner(key)).Public()
+	forms := [][]byte{want.SPKI()}
+	for _, file := range [][]byte{plainPEM(key), want.PEM()} {
+		forms = append(forms, bytes.ReplaceAll(file, []byte("\n"), []byte("\r")), bytes.ReplaceAll(append([]byte("\n"), file...), []byte("\n"), []byte("\n\t  ")))
+	}
+	for _, data := range forms {
+		if got, err := keys.LoadPublic(t.Context(), data, keys.OpenOptions{}); got != want {
+			t.Errorf("%.40q: %v", data, err)
+		}
+	}
+	for _, data := range []string{"---- BEGIN SSH2 PUBLIC KEY ----\nAAAA\n", "PuTTY-User-Key-File-3: ssh-ed25519\r\n"} {
+		if _, err := keys.Load(t.Context(), []byte(data), keys.OpenOptions{}); err == nil || !strings.Contains(err.Error(), "PuTTY") || !keys.IsKeyFile([]byte(data)) {
+			t.Errorf("%q: %v", data, err)
 		}
 	}
 }

@@ -36,7 +36,7 @@ type Certificate struct {
 
 // parseSSH reads one SSHSIG block, as OpenSSH's PROTOCOL.sshsig defines it.
 func parseSSH(armored []byte) ([]*Signature, error) {
-	signature, err := sshsig.Unarmor(armored)
+	signature, err := sshsig.Unarmor(armoredText(armored))
 	if err != nil {
 		return nil, malformed("SSH signature", err)
 	}
