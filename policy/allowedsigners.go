@@ -67,11 +67,18 @@ func eachLine(file string, data []byte, read func(line string) error) error {
 	}
 	var faults []reason.Finding
 	for i, line := range strings.Split(string(data), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
-			continue
+		var err error
+		switch line = strings.TrimSpace(line); {
+		case strings.Contains(line, "\r"): // Whole lines could be lost in a comment.
+			err = errors.New("a carriage return is inside the line: end lines with LF or CRLF")
+		case line != "" && line[0] != '#':
+			err = read(line)
 		}
-		if err := read(line); err != nil && len(faults) < maxFaults {
+		if err != nil {
 			faults = append(faults, reason.Finding{File: file, Line: i + 1, Message: err.Error(), Fix: reason.Of(err).Hint})
+		}
+		if len(faults) == maxFaults {
+			break
 		}
 	}
 	if len(faults) > 0 {
@@ -82,9 +89,6 @@ func eachLine(file string, data []byte, read func(line string) error) error {
 }
 
 func parseAllowedSigner(line string) (Signer, error) {
-	if strings.Contains(line, "\r") {
-		return Signer{}, errors.New("a carriage return is inside the line: end lines with LF or CRLF")
-	}
 	principals, rest, _ := strings.Cut(line[1:], `"`)
 	if end := strings.IndexAny(line+" ", " \t"); line[0] != '"' {
 		principals, rest = line[:end], line[end:]

@@ -23,7 +23,7 @@ func readDocument(file string, data []byte) (*document, error) {
 	d, err := closedyaml.Read(file, data)
 	if err != nil {
 		return nil, reason.Refuse(Invalid, "%s is not a policy: %w", file, err).
-			WithHint("a policy is one YAML or JSON document; 'fluxseal policy init' writes one")
+			WithHint("a policy is one YAML or JSON document, indented with plain spaces and with no code fence or // comment; 'fluxseal policy init' writes one")
 	}
 	return &document{d}, nil
 }

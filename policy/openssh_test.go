@@ -174,6 +174,12 @@ func FuzzRevocations(f *testing.F) {
 	})
 }
 
+func TestNoRevocationIsLostInAComment(t *testing.T) {
+	if list, err := policy.ParseRevocations("list", expand("# gone\r$A\r$B\r")); !reason.Is(err, policy.NotRepresentable) {
+		t.Errorf("got %v, %v", list, err)
+	}
+}
+
 func TestTruncatedKRLIsRefused(t *testing.T) {
 	empty, whole := parse(t, header).KRL().Data, parse(t, header+"revoked_keys: [$A, $B]").KRL().Data
 	for size := 1; size < len(whole); size++ {
