@@ -2,6 +2,7 @@ package verifier
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -77,7 +78,7 @@ func (g *Gate) judge(group *decisionGroup, request []byte) {
 		return
 	}
 	record := ledger.Record{
-		Kind: ledger.KindGate, Reason: d.Code.Reason(), Subject: d.Call.Model,
+		Kind: ledger.KindGate, Reason: d.Code.Reason(), Subject: clip(d.Call.Model),
 		Evidence: []predicate.Digest{d.PolicyDigest},
 	}
 	judgement := agt.Judgement{Action: "gate", ModelCall: true, PolicyID: g.policyID, Allow: d.Allow, Reason: string(record.Reason)}
@@ -90,7 +91,7 @@ func (g *Gate) judge(group *decisionGroup, request []byte) {
 		}
 	}
 	record.Audit = agt.Decided(judgement)
-	detail := gateDetail{d.Code, d.Call.UseCase, nil, d.EffectiveBudget, d.Skill, g.policy.File, d.Warning}
+	detail := gateDetail{d.Code, clip(d.Call.UseCase), nil, d.EffectiveBudget, d.Skill, g.policy.File, d.Warning}
 	if d.Call.Model != "" {
 		detail.Tokens = new(d.Call.Tokens)
 	}
@@ -99,6 +100,15 @@ func (g *Gate) judge(group *decisionGroup, request []byte) {
 	}
 	record.Detail, _ = json.Marshal(&detail, jsontext.AllowInvalidUTF8(true)) // Strings and integers cannot fail.
 	group.records = append(group.records, record)
+}
+
+// clip keeps a caller from filling the log through a name. The request's digest covers all of it.
+func clip(name string) string {
+	const most = 256
+	if len(name) <= most {
+		return name
+	}
+	return strings.ToValidUTF8(name[:most], "") + "…"
 }
 
 func (g *Gate) commit(ctx context.Context, records []ledger.Record) error {

@@ -87,6 +87,18 @@ func TestGateStreamAnswersEveryLine(t *testing.T) {
 	}
 }
 
+func TestGateRecordsNoEndlessName(t *testing.T) {
+	l, long := ledgertest.File(t).Open(t, ledger.Options{}), strings.Repeat("€", 100_000)
+	_, err := testGate(l).Decide(t.Context(), fmt.Appendf(nil, `{"model":"%s","useCase":"%[1]s","tokens":1}`, long))
+	wantCode(t, "verdict", err, agentgate.CodeModelNotAllowed)
+	wantCode(t, "view", l.View(t.Context(), func(tx *ledger.Tx) error {
+		if record := must(tx.Record(0)); len(record.Subject)+len(record.Detail) > 1000 || !strings.HasSuffix(record.Subject, "€…") {
+			t.Errorf("the subject has %d bytes, and the detail %d", len(record.Subject), len(record.Detail))
+		}
+		return nil
+	}), "")
+}
+
 func TestGateStreamRecordsBeforeItAnswers(t *testing.T) {
 	ledgertest.Each(t, func(t *testing.T, at ledgertest.Location) {
 		const requests = 3000
