@@ -184,6 +184,14 @@ func TestRevokedKeysOverrideAnEntry(t *testing.T) {
 	}
 }
 
+func TestAnAuthorityIsNoKey(t *testing.T) {
+	p := parse(t, header+"keys: [{id: a, public_key: $A}]\nauthorities: [{id: b, public_key: $B, principals: [x]}]")
+	_, signs := p.KeyFor(key("b"))
+	if _, certifies := p.AuthorityFor(key("a")); signs || certifies {
+		t.Errorf("the authority signs: %v; the key certifies: %v", signs, certifies)
+	}
+}
+
 func TestIdentityFor(t *testing.T) {
 	p := parse(t, header+`trusted_root: x
 identities:
@@ -191,9 +199,12 @@ identities:
 - {id: exact, issuer: i, subject: "repo/a@v1"}
 - {id: shadowed, issuer: i, subject: "repo/old@v1"}
 - {id: banned, issuer: i, subject_pattern: "repo/old*", status: REVOKED}
+- {id: paused-exact, issuer: i, subject: "repo/wip@v1"}
+- {id: paused, issuer: i, subject_pattern: "repo/wip*", status: SUSPENDED}
 - {id: literal, issuer: i, subject: "*"}`)
 	for subject, want := range map[string]string{
-		"repo/a/b@v2": "tags", "repo/a@v1": "exact", "repo/old@v1": "banned", "*": "literal", "repo/a@v10": "", "xrepo/a@v2": "",
+		"repo/a/b@v2": "tags", "repo/a@v1": "exact", "repo/old@v1": "banned", "repo/wip@v1": "paused",
+		"*": "literal", "repo/a@v10": "", "xrepo/a@v2": "",
 	} {
 		if got, _ := p.IdentityFor("i", subject); got.ID != want {
 			t.Errorf("%s: got %q, want %q", subject, got.ID, want)

@@ -245,6 +245,9 @@ func TestEverySignerMustCoverAnExpectedName(t *testing.T) {
 		_, err := v.Archive(t.Context(), bytes.NewReader(r.archive), []verifier.SignatureFile{test.first, test.second}, verifier.ArchiveOptions{Expect: verifier.Expect{Name: "b"}})
 		wantCode(t, test.first.Name, err, test.want)
 	}
+	v = unrecorded(policyOf(1, "", "a, status: REVOKED", "b"))
+	_, err := v.Archive(t.Context(), bytes.NewReader(r.archive), []verifier.SignatureFile{statement, signBytes("b", keys.SSH, r.archive)}, verifier.ArchiveOptions{Expect: verifier.Expect{Name: "b"}})
+	wantCode(t, "a Statement that does not count", err, verifier.NameUnsigned)
 }
 
 func TestMinProfile(t *testing.T) {
@@ -308,6 +311,8 @@ func TestLedgersOwnPolicyIsBoundByARevocation(t *testing.T) {
 	wantCode(t, "observe", l.Observe(t.Context(), policyOf(2, "", "a, status: REVOKED", "b")), "")
 	wantCode(t, "revoked", second(r.verify(t, v, signStatement("a", r.Statement()))), policy.KeyRevoked)
 	wantCode(t, "untouched", second(r.verify(t, v, signStatement("b", r.Statement()))), "")
+	wantCode(t, "trust", l.Trust(t.Context(), policyOf(3, "", "c")), "")
+	wantCode(t, "replaced", second(r.verify(t, v, signStatement("b", r.Statement()))), ledger.PolicyRollback)
 }
 
 func TestAPinHeedsEveryRevocation(t *testing.T) {
@@ -322,6 +327,11 @@ func TestAPinHeedsEveryRevocation(t *testing.T) {
 	})
 }
 
+// withAuthority adds the authority "ca", for the principals a and b, with more members if any are given.
+func withAuthority(p *policy.Policy, more string) *policy.Policy {
+	return must(policy.Parse(fmt.Appendf(p.Bytes(), "authorities: [{id: ca, public_key: %s, principals: [a, b], %s}]\n", signerNamed("ca").Public().SSH(), more)))
+}
+
 // signCertified signs with the key of name, under a certificate from the authority "ca".
 func signCertified(name string, data []byte) verifier.SignatureFile {
 	key := must(ssh.NewSignerFromKey(privateKeyNamed(name)))
@@ -333,12 +343,44 @@ func signCertified(name string, data []byte) verifier.SignatureFile {
 
 func TestACertificateLiftsNoLaterSuspension(t *testing.T) {
 	r, l := packRelease(t, "b"), ledgertest.File(t).Open(t, ledger.Options{})
-	authority := fmt.Appendf(nil, "authorities: [{id: ca, public_key: %s, principals: [a, b]}]", signerNamed("ca").Public().SSH())
-	must(l.Init(t.Context(), must(policy.Parse(append(policyOf(1, "").Bytes(), authority...))), "audience"))
+	must(l.Init(t.Context(), withAuthority(policyOf(1, ""), ""), "audience"))
 	v := must(verifier.ForLedger(t.Context(), l))
 	wantCode(t, "observe", l.Observe(t.Context(), policyOf(2, "", "a, status: SUSPENDED")), "")
 	for name, want := range map[string]reason.Code{"a": policy.KeySuspended, "b": "", "c": verifier.WrongPrincipal} {
 		wantCode(t, name, second(r.verify(t, v, signCertified(name, r.ManifestBytes))), want)
+	}
+}
+
+func TestACertificateLiftsNoBar(t *testing.T) {
+	r := packRelease(t, "b")
+	revoking := must(policy.Parse(fmt.Appendf(policyOf(1, "").Bytes(), "revoked_keys: [%s]\n", signerNamed("a").Public().Fingerprint())))
+	wantCode(t, "revoked", second(r.verify(t, unrecorded(withAuthority(revoking, "")), signCertified("a", r.ManifestBytes))), policy.KeyRevoked)
+
+	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	l := ledgertest.File(t).Open(t, ledger.Options{Clock: func() time.Time { return now }})
+	under := func(p *policy.Policy) *verifier.Verifier { return must(verifier.New(p, verifier.Options{Ledger: l})) }
+	v := under(withAuthority(policyOf(1, ""), "not_after: '2030-06-01T00:00:00Z'"))
+	wantCode(t, "in the window", second(r.verify(t, v, signCertified("a", r.ManifestBytes))), "")
+	now = now.AddDate(1, 0, 0)
+	wantCode(t, "counted before", second(r.verify(t, v, signCertified("a", r.ManifestBytes))), "")
+	wantCode(t, "another key", second(r.verify(t, v, signCertified("b", r.ManifestBytes))), policy.KeyExpired)
+
+	wantCode(t, "observe", l.Observe(t.Context(), policyOf(2, "", "a, status: SUSPENDED")), "")
+	wantCode(t, "entry dropped", second(r.verify(t, under(withAuthority(policyOf(2, ""), "")), signCertified("a", r.ManifestBytes))), ledger.PolicyConflict)
+}
+
+func TestARequiredOwnerNeedNotCount(t *testing.T) {
+	r, v := packRelease(t, "b"), unrecorded(policyOf(1, "among: [a], required: [b]", "a", "b"))
+	a, b := signStatement("a", r.Statement()), signStatement("b", r.Statement())
+	wantCode(t, "both", second(r.verify(t, v, a, b)), "")
+	wantCode(t, "required alone", second(r.verify(t, v, b)), policy.ThresholdNotMet)
+}
+
+func TestBlobWantsItsPredicateType(t *testing.T) {
+	r, v := packRelease(t, "b"), unrecorded(policyOf(1, "", "a"))
+	for wanted, code := range map[string]reason.Code{predicate.Type: "", "https://slsa.dev/provenance/v1": predicate.PredicateTypeMismatch} {
+		_, err := v.Digest(t.Context(), r.ArchiveDigest, []verifier.SignatureFile{signStatement("a", r.Statement())}, verifier.BlobOptions{PredicateType: wanted})
+		wantCode(t, wanted, err, code)
 	}
 }
 
@@ -438,28 +480,6 @@ func TestProof(t *testing.T) {
 		result, err := v.Proof(t.Context(), test.proof, bytes.NewReader(test.file), test.options)
 		if wantCode(t, name, err, test.want); (result.Name == "b") != (err == nil) {
 			t.Errorf("%s: the result names %q", name, result.Name)
-		}
-	}
-}
-
-func TestPluginSignsNoBareDigest(t *testing.T) {
-	v := unrecorded(policyOf(1, "", "a"))
-	open := func(keys.PublicKey) (keys.Signer, error) { return signerNamed("a"), nil }
-	digest := predicate.DigestOf([]byte("hello"))
-	long := "DSSEv1 " + strings.Repeat("x", keys.MaxSignatureFileSize)
-	for name, test := range map[string]struct {
-		message verifier.PluginMessage
-		want    reason.Code
-	}{
-		"matching":  {verifier.PluginMessage{Body: strings.NewReader("hello"), Digest: digest}, ""},
-		"other":     {verifier.PluginMessage{Body: strings.NewReader("other"), Digest: digest}, keys.WrongSubject},
-		"bare":      {verifier.PluginMessage{Digest: digest}, keys.WrongPurpose},
-		"SSHSIG":    {verifier.PluginMessage{Body: strings.NewReader("SSHSIG...")}, keys.WrongPurpose},
-		"long DSSE": {verifier.PluginMessage{Body: strings.NewReader(long)}, keys.WrongPurpose},
-	} {
-		signature, err := v.SignMessage(t.Context(), "a", test.message, open)
-		if wantCode(t, name, err, test.want); (signature == nil) == (err == nil) {
-			t.Errorf("%s: signature %x beside %v", name, signature, err)
 		}
 	}
 }

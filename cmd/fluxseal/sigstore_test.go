@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"os"
 	"time"
 
@@ -13,6 +14,17 @@ import (
 func init() {
 	scriptCommands["offline"] = scriptOffline
 	scriptCommands["sigstore"] = scriptSigstore
+	scriptCommands["without"] = scriptWithout
+}
+
+// scriptWithout is "without MEMBER FROM TO": it copies a JSON object, less one member.
+func scriptWithout(ts *testscript.TestScript, _ bool, args []string) {
+	var object map[string]json.RawMessage
+	ts.Check(json.Unmarshal([]byte(ts.ReadFile(args[1])), &object))
+	delete(object, args[0])
+	data, err := json.Marshal(object)
+	ts.Check(err)
+	ts.Check(os.WriteFile(ts.MkAbs(args[2]), data, 0o644))
 }
 
 // scriptOffline is "[!] offline PROGRAM ARG...": exec, with no network where the system allows that.
