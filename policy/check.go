@@ -11,8 +11,8 @@ import (
 	"github.com/fluxseal/fluxseal/reason"
 )
 
-// ExpiryNotice is how long before a signer's not_after time [Policy.Warnings] starts to mention it.
-const ExpiryNotice = 30 * 24 * time.Hour
+// expiryNotice is how long before a signer's not_after time [Policy.Warnings] starts to mention it.
+const expiryNotice = 30 * 24 * time.Hour
 
 // Warnings lists what is valid but likely to be a mistake, or to stop releases soon.
 func (p *Policy) Warnings(now time.Time) []reason.Finding {
@@ -22,7 +22,7 @@ func (p *Policy) Warnings(now time.Time) []reason.Finding {
 	}
 	spellings, owners := map[string]string{}, map[string]bool{}
 	for _, s := range p.signers {
-		if left := s.NotAfter.Sub(now); s.Status == Active && left > 0 && left <= ExpiryNotice {
+		if left := s.NotAfter.Sub(now); s.Status == Active && left > 0 && left <= expiryNotice {
 			warnf("add its successor with the same owner", "%s expires at %s", s, formatTime(s.NotAfter))
 		}
 		spelling := strings.ToLower(norm.NFKC.String(s.Owner))
@@ -43,7 +43,7 @@ func (p *Policy) Warnings(now time.Time) []reason.Finding {
 	const fix = "add a key, or change the rule with 'fluxseal policy require'"
 	if err := p.bundles.CheckOwners(p.Owners(now)); err != nil {
 		warnf(fix, "the threshold cannot be met by the keys that are valid now: a bundle %v", err)
-	} else if err := p.bundles.CheckOwners(p.Owners(now.Add(ExpiryNotice))); err != nil {
+	} else if err := p.bundles.CheckOwners(p.Owners(now.Add(expiryNotice))); err != nil {
 		warnf(fix, "the threshold cannot be met once those keys expire: a bundle %v", err)
 	}
 	return warnings

@@ -1,6 +1,7 @@
 package verifier
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"slices"
@@ -36,25 +37,49 @@ type claim struct {
 	profile   predicate.Profile
 }
 
+// MaxSignatures is the number of signatures after which no more files are read for one verdict.
+// The smallest are read first.
+const MaxSignatures = 4096
+
+// parseClaims returns the claims in the order of their files.
 func parseClaims(files []SignatureFile) []*claim {
-	var claims []*claim
-	for _, file := range files {
-		var signatures []*keys.Signature
-		err := file.unread
-		if err == nil {
-			signatures, err = keys.ParseSignatures(file.Name, file.Data)
-		}
-		if err != nil && !file.guessed {
-			failure := reason.Of(err)
-			failure.Message = strings.TrimPrefix(failure.Message, file.Name+": ")
-			claims = append(claims, &claim{report: Signature{File: file.Name}, err: failure})
-		}
-		for _, s := range signatures {
-			claims = append(claims, &claim{report: Signature{File: s.Name(), Format: s.Format()}, signature: s, file: file.Data})
-		}
+	order := make([]int, len(files))
+	for i := range order {
+		order[i] = i
 	}
+	slices.SortFunc(order, func(a, b int) int {
+		return cmp.Or(len(files[a].Data)-len(files[b].Data), cmp.Compare(files[a].Name, files[b].Name))
+	})
+	byFile, crowd := make([][]*claim, len(files)), 0
+	for _, i := range order {
+		file := files[i]
+		if crowd >= MaxSignatures && file.unread == nil {
+			file.unread = reason.CannotCheck(reason.LimitExceeded, "not read: the limit for one verdict is %d signatures", MaxSignatures).
+				WithHint("give fewer, with --signature")
+		}
+		byFile[i] = file.claims()
+		crowd += len(signaturesOf(byFile[i]))
+	}
+	claims := slices.Concat(byFile...)
 	for _, c := range claims {
-		c.crowd = len(claims)
+		c.crowd = crowd
+	}
+	return claims
+}
+
+func (file SignatureFile) claims() (claims []*claim) {
+	var signatures []*keys.Signature
+	err := file.unread
+	if err == nil {
+		signatures, err = keys.ParseSignatures(file.Name, file.Data)
+	}
+	if err != nil && !file.guessed {
+		failure := reason.Of(err)
+		failure.Message = strings.TrimPrefix(failure.Message, file.Name+": ")
+		return []*claim{{report: Signature{File: file.Name}, err: failure}}
+	}
+	for _, s := range signatures {
+		claims = append(claims, &claim{report: Signature{File: s.Name(), Format: s.Format()}, signature: s, file: file.Data})
 	}
 	return claims
 }

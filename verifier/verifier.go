@@ -7,7 +7,8 @@
 // # How signatures count
 //
 // Each signature is judged by itself, so that neither its place in the list nor a foreign, stale or
-// broken neighbour can change a verdict. It counts if all of these hold:
+// broken neighbour can change a verdict, short of a flood past [MaxSignatures] or [MaxKeyTrials].
+// It counts if all of these hold:
 //
 //  1. It is by a key, identity or certified SSH key of the policy, over the thing being verified.
 //     For an archive that is its manifest, its Statement or its own bytes, and a Statement must say

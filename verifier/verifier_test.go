@@ -177,6 +177,18 @@ func TestAFloodIsNotSearchedKeyByKey(t *testing.T) {
 	}
 }
 
+func TestSignaturesAreCapped(t *testing.T) {
+	r, v := packRelease(t, "b"), unrecorded(policyOf(1, "", "a"))
+	const each = 64
+	envelope := `{"payloadType":"x","payload":"eA==","signatures":[` + strings.Repeat(`{"sig":"eA=="},`, each-1) + `{"sig":"eA=="}]}`
+	flood := slices.Repeat([]verifier.SignatureFile{{Name: "stray", Data: []byte(envelope)}}, verifier.MaxSignatures/each+1)
+	result, err := r.verify(t, v, append(flood, signBytes("a", keys.Raw, r.ManifestBytes))...)
+	unread := slices.DeleteFunc(slices.Clone(result.Signatures), func(s verifier.Signature) bool { return s.Reason != reason.LimitExceeded })
+	if err != nil || len(result.Signatures) != verifier.MaxSignatures+2 || len(unread) != 1 {
+		t.Errorf("got %v, with %d signatures and %d files unread", err, len(result.Signatures), len(unread))
+	}
+}
+
 func TestAChangedArchiveIsNamedAsSuch(t *testing.T) {
 	r, v := packRelease(t, "b"), unrecorded(policyOf(1, "", "a"))
 	for want, change := range map[string]func(*predicate.Statement){

@@ -81,7 +81,7 @@ func (d *Document) decodeYAML() error {
 			return nil
 		case err != nil:
 			return err
-		case !IsNull(next.Content[0]):
+		case !isNull(next.Content[0]):
 			return fmt.Errorf("line %d: a second document starts", next.Line)
 		}
 	}
@@ -127,7 +127,7 @@ func (d *Document) Is(m Member, kind yaml.Kind, wanted string) bool {
 		d.Faultf(m.Node, "%s is an alias: write the value out, so that an edit changes one entry alone", m.Name)
 	case m.Style&yaml.TaggedStyle != 0:
 		d.Faultf(m.Node, "%s has the tag %s: quote a value that starts with \"!\"", m.Name, m.Tag)
-	case IsNull(m.Node):
+	case isNull(m.Node):
 		d.Faultf(m.Node, "%s has no value: give it one or leave it out", m.Name)
 	case m.Kind != kind:
 		d.Faultf(m.Node, "%s must be %s", m.Name, wanted)
@@ -137,8 +137,8 @@ func (d *Document) Is(m Member, kind yaml.Kind, wanted string) bool {
 	return false
 }
 
-// IsNull reports whether n is a null, in any spelling.
-func IsNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
+// isNull reports whether n is a null, in any spelling.
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
 
 // Object returns a mapping that may hold only the known members.
 func (d *Document) Object(m Member, known ...string) Object {
@@ -171,7 +171,7 @@ func (d *Document) Need(o Object, name string) Member {
 
 // Items returns a list's items. An empty value stands for none.
 func (d *Document) Items(m Member) []Member {
-	if m.Node == nil || IsNull(m.Node) || !d.Is(m, yaml.SequenceNode, "a list") {
+	if m.Node == nil || isNull(m.Node) || !d.Is(m, yaml.SequenceNode, "a list") {
 		return nil
 	}
 	items := make([]Member, len(m.Content))
