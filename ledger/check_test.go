@@ -217,4 +217,33 @@ func TestCheckpointIsAStandardNote(t *testing.T) {
 
 	_, err = ledger.ParseCheckpoint(bytes.Replace(c.Bytes(), []byte("\n3\n"), []byte("\n2\n"), 1))
 	wantCode(t, err, reason.Refused, ledger.CheckpointInvalid)
+	parsed.Size--
+	wantCode(t, parsed.CheckCosigner(cosigner.Public()), reason.Refused, ledger.CheckpointInvalid)
+	c.Origin += "0"
+	wantCode(t, check(t, l, c), reason.Refused, ledger.CheckpointMismatch)
+}
+
+func TestAnOpenLedgerForgetsALogThatWasReplaced(t *testing.T) {
+	at := ledgertest.File(t)
+	l, other := at.Open(t, ledger.Options{}), at.Open(t, ledger.Options{})
+	fill(t, l, 2)
+	update(t, l, func(tx *ledger.Tx) { tx.Put("budget", []byte("1")) })
+	at.Exec(t, "DELETE FROM {log} WHERE seq = 2")
+	update(t, other, func(tx *ledger.Tx) { tx.Put("budget", []byte("0")) })
+	update(t, l, func(tx *ledger.Tx) {
+		if budget, err := tx.Get("budget"); string(budget) != "0" {
+			t.Errorf("the budget is %q, %v", budget, err)
+		}
+	})
+}
+
+func TestEditedEvidenceIsNotHandedOut(t *testing.T) {
+	at := ledgertest.File(t)
+	l := at.Open(t, ledger.Options{})
+	populate(t, l, 3)
+	at.Exec(t, "UPDATE {state} SET value = 'forged' WHERE value = CAST('signature 1' AS BLOB)")
+	view(t, l, func(tx *ledger.Tx) {
+		_, err := tx.Evidence(predicate.DigestOf([]byte("signature 1")))
+		wantCode(t, err, reason.Unchecked, ledger.Damaged)
+	})
 }

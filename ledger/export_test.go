@@ -58,6 +58,12 @@ func TestExportChecksOffline(t *testing.T) {
 				wantCode(t, checkExport(t, bad), reason.Refused, ledger.ExportInvalid)
 			}
 		}
+		// The last record is dropped, or gives way to a copy of the one before, and the count still fits.
+		lines := slices.Collect(strings.Lines(whole))
+		rest := strings.Join(lines[:len(lines)-2], "")
+		for _, bad := range []string{rest + `{"end":10}`, rest + lines[len(lines)-3] + `{"end":11}`} {
+			wantCode(t, checkExport(t, bad), reason.Refused, ledger.ExportInvalid)
+		}
 		wantCode(t, checkExport(t, strings.Replace(whole, "export/v1", "export/v2", 1)), reason.Unchecked, reason.Unsupported)
 
 		fill(t, l, 12)

@@ -95,6 +95,7 @@ func TestSignedReportFaults(t *testing.T) {
 		{program.ReportBucketsInvalid, func(b object) { slices.Reverse(bucket(b, 0)["terminal_recorded_outcomes"].([]any)) }},
 		{program.ReportBudgetsInvalid, func(b object) { item(b, "budget_usage", 1)["remaining"] = 0 }},
 		{program.ProgramVersionMismatch, func(b object) { b["program_version"] = 2 }},
+		{program.ProgramDigestMismatch, func(b object) { b["program_digest"] = digestOf("other") }},
 		{program.AudienceMismatch, func(b object) { b["audience"] = "other" }},
 		{program.ReportInFuture, func(b object) { b["generated_at"] = start + 11 }},
 		// These agree with themselves, and not with the program.
@@ -102,6 +103,11 @@ func TestSignedReportFaults(t *testing.T) {
 		{program.ReportBucketsInvalid, func(b object) { bucket(b, 0)["released_pre_entry"] = []any{"a", "b"} }},
 		{program.ReportBucketsInvalid, func(b object) {
 			item(bucket(b, 0), "terminal_recorded_outcomes", 0)["outcome"] = "PROVEN_NOT_COMMITTED"
+		}},
+		{program.ReportBucketsInvalid, func(b object) {
+			failed := item(bucket(b, 0), "terminal_recorded_outcomes", 1)["occurrence_id"]
+			bucket(b, 0)["unresolved_post_entry"] = []any{object{"occurrence_id": failed, "recorded_state": "INVOKING"}}
+			bucket(b, 0)["terminal_recorded_outcomes"] = bucket(b, 0)["terminal_recorded_outcomes"].([]any)[:1]
 		}},
 		{program.ReportBudgetsInvalid, func(b object) { item(b, "budget_usage", 1)["reserved"], item(b, "budget_usage", 1)["consumed"] = 3, 1 }},
 	} {

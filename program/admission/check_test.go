@@ -8,8 +8,10 @@ import (
 
 	"github.com/fluxseal/fluxseal/internal/testenv/ledgertest"
 	"github.com/fluxseal/fluxseal/ledger"
+	"github.com/fluxseal/fluxseal/predicate"
 	"github.com/fluxseal/fluxseal/program"
 	"github.com/fluxseal/fluxseal/program/admission"
+	"github.com/fluxseal/fluxseal/reason"
 )
 
 func TestCheckFindsDamage(t *testing.T) {
@@ -129,4 +131,31 @@ func TestCheckHoldsTheStateToTheLog(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestNothingBeginsOnEditedState(t *testing.T) {
+	t.Parallel()
+	s, other := sign(draft("release", start)), sign(draft("other", start))
+	for _, test := range []struct {
+		prefix, old, replacement string
+		want                     reason.Code
+	}{
+		{"admission/counter", "5", "4", admission.CurrentnessRefused},
+		{"admission/snapshot", `"trust_epoch":0`, `"trust_epoch":1`, ledger.Damaged},
+		{"admission/program", predicate.DigestOf(s.Artifact).Hex(), predicate.DigestOf(other.Artifact).Hex(), ledger.Damaged},
+	} {
+		w := newWorld(t, ledgertest.File(t))
+		request, b := requestFor(w.activate(s.Program), "build", "a", start)
+		b.Resources = append(b.Resources, counter("serial", 0, 5, b))
+		w.want("", w.ProvisionCounter(w.ctx, tenant, "serial", 0))
+		g := must(w.Reserve(w.ctx, request))
+		w.want("", w.ledger.Update(w.ctx, func(tx *ledger.Tx) error {
+			tx.Keep(other.Artifact)
+			for entry, err := range tx.Scan(test.prefix) {
+				tx.Put(entry.Key, bytes.Replace(must(entry, err).Value, []byte(test.old), []byte(test.replacement), 1))
+			}
+			return nil
+		}))
+		w.want(test.want, failure(w.Begin(w.ctx, g.Record.Claim(g.Claim.OwnerToken))))
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/ed25519"
 	"fmt"
+	"maps"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -239,7 +240,9 @@ func violations(l *ledger.Ledger) (all []admission.Violation) {
 // withSources replaces the store by one with pins and sources. Unless the test gives its own, the
 // status source says active and the currentness source that nothing has changed.
 func (w *world) withSources(config admission.Config) {
+	more := config.Pins
 	config.Pins = pins()
+	maps.Copy(config.Pins, more)
 	if config.Status == nil {
 		var sequence atomic.Int64
 		config.Status = func(_ context.Context, q admission.StatusQuery) (admission.StatusObservation, error) {

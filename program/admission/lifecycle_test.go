@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/fluxseal/fluxseal/internal/testenv/ledgertest"
 	"github.com/fluxseal/fluxseal/ledger"
 	"github.com/fluxseal/fluxseal/program"
 	"github.com/fluxseal/fluxseal/program/admission"
@@ -314,4 +315,32 @@ func TestReportsSurviveExpiryAndAClockThatStepsBack(t *testing.T) {
 			w.Errorf("%+v, %v", r, err)
 		}
 	})
+}
+
+func TestOnlyTheSignedActionIsReserved(t *testing.T) {
+	eachWorld(t, func(w *world) {
+		type body = admission.Body
+		s := w.activate(draft("release", start))
+		for _, edit := range []func(*body){
+			func(b *body) { b.Input(admission.RoleCandidateManifest).Subject = "another" },
+			func(b *body) { b.Input(admission.RoleAuthorization).PayloadDigest[0]++ },
+			func(b *body) { b.AuthorizationPolicyDigest[0]++ },
+			func(b *body) { b.CAID = action("another").CAID },
+			func(b *body) { b.ActionDigest[0]++ },
+		} {
+			request, b := requestFor(s, "build", "a", start)
+			edit(b)
+			w.want(admission.BindingMismatch, failure(w.Reserve(w.ctx, request)))
+		}
+		w.want("", failure(w.reserve(s, "build", "a")))
+	})
+}
+
+// Currentness is asked about the snapshot that a claim carries, which must be the one admitted here.
+func TestAClaimServesOnlyItsOwnLedger(t *testing.T) {
+	t.Parallel()
+	here, there := newWorld(t, ledgertest.File(t)), newWorld(t, ledgertest.File(t))
+	must(here.ReserveOrdinary(here.ctx, ordinaryBody("a", start), ownerToken("a")))
+	foreign := must(there.ReserveOrdinary(there.ctx, ordinaryBody("a", start+1), ownerToken("a")))
+	here.want(reason.InvalidUsage, failure(here.BeginOrdinary(here.ctx, foreign.Claim)))
 }

@@ -1,6 +1,7 @@
 package admission_test
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"testing"
@@ -81,6 +82,29 @@ func TestSupersede(t *testing.T) {
 			w.Error("the successor is not the head")
 		}
 		w.wantDrawn(second, 0, 0)
+	})
+}
+
+// With pins, neither the ledger's audience nor its policy stands in for these two rules.
+func TestASuccessorKeepsItsIssuerAndAudience(t *testing.T) {
+	eachWorld(t, func(w *world) {
+		rival := program.Issuer{ID: "rival", KeyID: "rival"}
+		w.withSources(admission.Config{Pins: program.Pins{rival.KeyID: {IssuerID: rival.ID, Key: signerNamed(rival.KeyID).Public()}}})
+		first := w.register(draft("release", start))
+		w.want(admission.SupersessionInvalid, w.supersede(must(program.Sign(w.ctx, nextVersion(first), rival, signerNamed(rival.KeyID)))))
+		moved := nextVersion(first)
+		moved.Audience = "ledger:elsewhere"
+		w.want(admission.SupersessionInvalid, w.supersede(sign(moved)))
+		w.want("", w.supersede(sign(nextVersion(first))))
+	})
+}
+
+func TestAKeyThatChangesOwnerStopsItsPrograms(t *testing.T) {
+	eachWorld(t, func(w *world) {
+		s := w.activate(draft("release", start))
+		handedOver := bytes.Replace(policyWith("acme", 2, authorizes).Bytes(), []byte(issuer.ID), []byte("another"), 1)
+		w.want("", w.ledger.Trust(w.ctx, must(policy.Parse(handedOver))))
+		w.want(admission.StatusIndeterminate, failure(w.reserve(s, "build", "a")))
 	})
 }
 

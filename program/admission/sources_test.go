@@ -153,6 +153,9 @@ func TestProfileMatch(t *testing.T) {
 		request, b := profileRequest(s, "a")
 		b.Input(admission.RoleAEB).ProfileDigest[0]++
 		refused()
+		request, b = profileRequest(s, "a")
+		b.Input(admission.RoleAEB).Subject = "another"
+		refused()
 		request, _ = profileRequest(s, "a")
 		g := must(w.Begin(w.ctx, must(w.Reserve(w.ctx, request)).Claim))
 		must(w.RecordOutcome(w.ctx, g.Claim, g.InvocationToken, outcome(program.Committed)))
@@ -233,6 +236,19 @@ func TestASlowSourceSaidNothing(t *testing.T) {
 				t.Errorf("too late: %v", got)
 			}
 		}
+	})
+}
+
+func TestAnAnswerAgesWhileTheLedgerIsBusy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, ledgertest.File(t))
+		w.withSources(admission.Config{Currentness: nothingChanged})
+		claim := must(w.reserveOrdinary("a", asItIs)).Claim
+		go func() {
+			must(0, w.ledger.Update(w.ctx, func(*ledger.Tx) error { time.Sleep(admission.DefaultMaxAge + time.Millisecond); return nil }))
+		}()
+		synctest.Wait()
+		w.want(admission.CurrentnessRefused, failure(w.BeginOrdinary(w.ctx, claim)))
 	})
 }
 

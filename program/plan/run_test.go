@@ -24,6 +24,7 @@ import (
 	"github.com/fluxseal/fluxseal/program"
 	"github.com/fluxseal/fluxseal/program/admission"
 	"github.com/fluxseal/fluxseal/reason"
+	"github.com/fluxseal/fluxseal/verifier"
 )
 
 // A rig is a ledger with a clock that can be moved, and a folder for a plan.
@@ -144,42 +145,86 @@ func TestEveryMemberOfAStepIsBound(t *testing.T) {
 	must(r.run(p, "publish", archive))
 }
 
-// The input changes at each transaction of a run in turn, up to the one that reserves.
-func TestInputIsMeasuredAgainToBegin(t *testing.T) {
-	r := newRig(t, ledgertest.File(t))
-	p := must(r.approve(head + "steps: [{id: a, run: [true], inputs: [publish.sh]}]"))
-	for n := 1; ; n++ {
-		left := n
-		r.beforeTransaction = func() {
-			if left--; left == 0 {
-				write(r.dir, "publish.sh", "changed")
+// The file changes at each transaction of a run in turn, up to the one that reserves.
+func TestFilesAreMeasuredAgainToBegin(t *testing.T) {
+	const asInput, asApproval = "steps: [{id: a, run: [true], inputs: [publish.sh]}]", "authorization: publish.sh\nsteps: [{id: a, run: [true]}]"
+	edit := func(dir string) { write(dir, "publish.sh", "changed") }
+	for _, c := range []struct {
+		plan   string
+		change func(dir string)
+		early  reason.Code
+		says   string
+	}{
+		{asInput, edit, admission.BindingMismatch, "runtime measurement has changed"},
+		{asApproval, edit, admission.BindingMismatch, "configuration has changed"},
+		{asInput, func(dir string) { os.Remove(filepath.Join(dir, "publish.sh")) }, InputMissing, "is missing"},
+	} {
+		r := newRig(t, ledgertest.File(t))
+		p := must(r.approve(head + c.plan))
+		for n := 1; ; n++ {
+			left := n
+			r.beforeTransaction = func() {
+				if left--; left == 0 {
+					c.change(r.dir)
+				}
 			}
+			result, err := r.run(p, "a", nil)
+			r.beforeTransaction = nil
+			write(r.dir, "publish.sh", "true\n")
+			if result.Started {
+				t.Fatal("a change made while reserving went unseen")
+			}
+			if reason.Is(err, admission.CurrentnessRefused) && strings.Contains(err.Error(), c.says) {
+				break
+			}
+			wantCode(t, err, c.early)
 		}
-		result, err := r.run(p, "a", nil)
-		r.beforeTransaction = nil
-		write(r.dir, "publish.sh", "true\n")
-		if result.Started {
-			t.Fatal("a change made while reserving went unseen")
-		}
-		if reason.Is(err, admission.CurrentnessRefused) {
-			break
-		}
-		wantCode(t, err, admission.BindingMismatch)
+		must(r.run(p, "a", nil))
 	}
-	must(r.run(p, "a", nil))
 }
 
 func TestBundleMustStillBeTrustedToBegin(t *testing.T) {
+	for _, change := range []func(*rig) error{
+		func(r *rig) error { return r.ledger.Observe(t.Context(), r.policy("2", "SUSPENDED")) },
+		func(r *rig) error { return r.ledger.Trust(t.Context(), r.policy("2", "ACTIVE")) },
+	} {
+		r := newRig(t, ledgertest.File(t))
+		p, archive := must(r.approve(head+"steps: [{id: a, run: [true], bundle: {name: acme}}]")), r.archive()
+		private := must(copyArchive(t.Context(), archive.Path))
+		defer private.remove()
+		// The original is no longer read once it has been copied.
+		must(0, os.WriteFile(archive.Path, []byte("swapped"), 0o644))
+		wantCode(t, private.verify(t.Context(), r.ledger, archive, p.Steps[0].Bundle), "")
+		rule := (&job{archive: private}).rules(nil)
+		begin := func(tx *ledger.Tx) error {
+			return rule(tx, &admission.Transition{Event: admission.EventInvoking, Notes: map[string]string{}})
+		}
+		wantCode(t, r.ledger.View(t.Context(), begin), "")
+		must(0, change(r))
+		wantCode(t, r.ledger.View(t.Context(), begin), admission.CurrentnessRefused)
+	}
+}
+
+func TestBundleMustHaveTheSignedRoot(t *testing.T) {
 	r := newRig(t, ledgertest.File(t))
-	ctx, archive := t.Context(), r.archive()
-	private := must(copyArchive(ctx, archive.Path))
-	defer private.remove()
-	// The original is no longer read once it has been copied.
-	must(0, os.WriteFile(archive.Path, []byte("swapped"), 0o644))
-	wantCode(t, private.verify(ctx, r.ledger, archive, &Bundle{Name: "acme"}), "")
-	wantCode(t, r.ledger.View(ctx, private.checkStillTrusted), "")
-	must(0, r.ledger.Observe(ctx, r.policy("2", "SUSPENDED")))
-	wantCode(t, r.ledger.View(ctx, private.checkStillTrusted), admission.CurrentnessRefused)
+	p := must(r.approve(head + "steps: [{id: a, run: [true], bundle: {root: 'sha256:" + strings.Repeat("1", 64) + "'}}]"))
+	r.wantRefused(p, "a", r.archive(), verifier.RootMismatch)
+}
+
+func TestSkippingHidesNoEditAndNoDoubt(t *testing.T) {
+	r := newRig(t, ledgertest.File(t))
+	const text = head + "steps: [{id: a, run: [mkdir, once], repeat: true, max_runs: 3}]"
+	skip := func(p *Plan) error {
+		_, err := r.Runner.Run(t.Context(), p, "a", RunOptions{SkipIfCommitted: true})
+		return err
+	}
+	p := must(r.approve(text))
+	must(r.run(p, "a", nil))
+	wantCode(t, skip(p), "")
+	wantCode(t, skip(r.parse(strings.Replace(text, "once", "twice", 1))), admission.BindingMismatch)
+	_, err := r.run(p, "a", nil)
+	wantCode(t, err, StepUnresolved)
+	wantCode(t, skip(p), StepUnresolved)
 }
 
 func TestAbandonedReservations(t *testing.T) {
