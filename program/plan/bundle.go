@@ -132,7 +132,10 @@ func (c *privateCopy) verify(ctx context.Context, l *ledger.Ledger, archive *Arc
 
 func (c *privateCopy) addSignatures(files []verifier.SignatureFile) error {
 	for _, file := range files {
-		if !slices.ContainsFunc(c.verified.Signatures, func(s verifier.Signature) bool { return s.Counted && s.File == file.Name }) {
+		counted := func(s verifier.Signature) bool {
+			return s.Counted && (s.File == file.Name || strings.HasPrefix(s.File, file.Name+"#"))
+		}
+		if !slices.ContainsFunc(c.verified.Signatures, counted) {
 			continue
 		}
 		// An exclusive write keeps a signature file that is named like the archive from replacing it.
