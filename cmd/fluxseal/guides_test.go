@@ -39,11 +39,11 @@ func followPage(t *testing.T, dir, name string) {
 		t.Fatal(err)
 	}
 	commands := shownCommands(string(page))
-	script := "exec 2>&1\ncosign() { cosign3 \"$@\"; }\n"
+	script := []string{"exec 2>&1", `cosign() { cosign3 "$@"; }`}
 	for _, command := range commands {
-		script += command.line + "printf '\\0%s\\0' $?\n"
+		script = append(script, command.line+`printf '\0%s\0' $?`)
 	}
-	argv := testenv.Offline(testenv.Peer(t, "bash"), "-c", script)
+	argv := testenv.Offline(testenv.Peer(t, "bash"), "-c", strings.Join(script, "\n"))
 	shell := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
 	shell.Dir, shell.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "FLUXSEAL_PASSWORD=typed at the prompt"}
 	transcript, err := shell.Output()

@@ -44,7 +44,8 @@ func (p *prefetcher) Read(to []byte) (int, error) {
 // fill reads up to size bytes. Unlike io.ReadFull, it keeps a clean end apart from a cut one.
 func (b *block) fill(r io.Reader, size int) {
 	b.plain = withRoom(b.plain, plainRoom)
-	for n := 0; len(b.plain) < size && b.err == nil; b.plain = b.plain[:len(b.plain)+n] {
-		n, b.err = r.Read(b.plain[len(b.plain):size])
+	for len(b.plain) < size && b.err == nil {
+		n, err := r.Read(b.plain[len(b.plain):size])
+		b.plain, b.err = b.plain[:len(b.plain)+n], err
 	}
 }
