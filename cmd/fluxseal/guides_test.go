@@ -45,7 +45,7 @@ func followPage(t *testing.T, dir, name string) {
 	}
 	argv := testenv.Offline(testenv.Peer(t, "bash"), "-c", strings.Join(script, "\n"))
 	shell := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
-	shell.Dir, shell.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "FLUXSEAL_PASSWORD=typed at the prompt"}
+	shell.Dir, shell.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "FLUXSEAL_PASSWORD=typed at the prompt", "GORACE=" + promptExit}
 	transcript, err := shell.Output()
 	results := strings.Split(string(transcript), "\x00")
 	if err != nil || len(commands) == 0 || len(results) != 2*len(commands)+1 {

@@ -44,7 +44,7 @@ func newDesk(t *testing.T, peers ...string) *desk {
 	}
 	dir := t.TempDir()
 	d := &desk{t, dir, []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "COSIGN_PASSWORD=secret", "TYPE=" + predicate.Type,
+		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "COSIGN_PASSWORD=secret", "TYPE=" + predicate.Type, "GORACE=" + promptExit,
 		"EXAMPLE=" + filepath.Join(testenv.Root(t), "examples", "library-renewals"),
 	}}
 	d.run(`echo '{"mediaType":"application/vnd.dev.sigstore.trustedroot+json;version=0.1"}' > tr.json

@@ -44,7 +44,7 @@ func newLedgerDesk(t *testing.T, at ledgertest.Location) *ledgerDesk {
 
 func (d *ledgerDesk) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "fluxseal", args...)
-	cmd.Dir, cmd.Env = d.dir, append(os.Environ(), "FLUXSEAL_PASSWORD=", "FLUXSEAL_LEDGER="+string(d.at), "GORACE=atexit_sleep_ms=0")
+	cmd.Dir, cmd.Env = d.dir, append(os.Environ(), "FLUXSEAL_PASSWORD=", "FLUXSEAL_LEDGER="+string(d.at))
 	return cmd
 }
 

@@ -14,7 +14,11 @@ import (
 	"github.com/fluxseal/fluxseal/internal/testenv"
 )
 
+// promptExit spares each process the second for which the race detector would linger.
+const promptExit = "atexit_sleep_ms=0"
+
 func TestMain(m *testing.M) {
+	os.Setenv("GORACE", promptExit)
 	testscript.Main(m, map[string]func(){"fluxseal": main, "sigstore-kms-fluxseal": main})
 }
 

@@ -381,7 +381,7 @@ func TestAgainstModel(t *testing.T) {
 			g.compare(t, m)
 		})
 		for _, wanted := range []string{"begin:", "begin:program_suspended", "begin:program_concurrency_exhausted", "reserve:program_budget_exhausted", "reap:"} {
-			if reached[wanted] == 0 {
+			if reached[wanted] == 0 && !testing.Short() { // A short run plays a fifth of the games.
 				w.Errorf("the games never reached %q, only %v", wanted, reached)
 			}
 		}
