@@ -17,6 +17,8 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
+	// A closed pipe fails the write, and does not end the process halfway through a change.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	app := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	os.Exit(app.run(ctx, os.Args))
 }

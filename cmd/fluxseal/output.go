@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"strings"
+	"syscall"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -69,6 +72,9 @@ func worst(results []error) error {
 func (a *app) finish(err error) int {
 	if err == nil && a.writeErr != nil {
 		a.json, err = false, a.writeErr
+	}
+	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == os.Stdout.Name() && errors.Is(failed, syscall.EPIPE) {
+		return int(reason.Unchecked) // A reader such as head has seen enough, and wants no message.
 	}
 	status, reported := errors.AsType[exitError](err)
 	if err != nil && !reported {
