@@ -52,7 +52,7 @@ inputs:
   step:
     description: The id of the plan's step. For run.
   program-path:
-    description: The signed program, to register and activate before the step. For run; registering it again changes nothing.
+    description: The signed program, to register, or to supersede the version before with, and activate. For run; giving it again changes nothing.
   skip-if-committed:
     description: Set to true to pass, without running it, a step that is already committed. For run.
   binary-path:

@@ -11,7 +11,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/fluxseal/fluxseal/internal/files"
 	"github.com/fluxseal/fluxseal/ledger/postgres"
+	"github.com/fluxseal/fluxseal/program"
 	"github.com/fluxseal/fluxseal/reason"
 )
 
@@ -132,8 +134,8 @@ func (j *Job) runStep(ctx context.Context, req request) (*result, error) {
 		return nil, err
 	}
 	plan := req.values["plan-path"]
-	if program := req.values["program-path"]; program != "" {
-		res, err := j.call(ctx, "program register", []string{"--ledger=" + ledger, "--plan=" + plan, "--activate"}, program)
+	if signed := req.values["program-path"]; signed != "" {
+		res, err := j.call(ctx, enrollCommand(signed), []string{"--ledger=" + ledger, "--plan=" + plan, "--activate"}, signed)
 		if err != nil || res.status != 0 {
 			return res, err
 		}
@@ -158,6 +160,15 @@ func (j *Job) runStep(ctx context.Context, req request) (*result, error) {
 		res.ranStep = true
 	}
 	return res, err
+}
+
+// enrollCommand picks the command for a program's version. That command reports a file that is no program.
+func enrollCommand(path string) string {
+	data, _ := files.Read(path, program.MaxProgramSize)
+	if claimed, err := program.ParseUnverified(data); err == nil && claimed.Program.Version > 1 {
+		return "program supersede"
+	}
+	return "program register"
 }
 
 // checkLedgerLasts refuses a ledger that can only have been made or copied for this job. Such a one
