@@ -3,6 +3,7 @@ package archive
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/binary"
 	"errors"
@@ -31,7 +32,7 @@ var (
 var lookaheads = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 2*maxPackedSize) }}
 
 // An inflater reads exactly one gzip member. It reports io.EOF only after checking the trailer and
-// that nothing follows.
+// that nothing but padding follows.
 //
 // While the stream is made of independent blocks it inflates several at once. A blockMark is only
 // a guess at where one ends: the guess stands if the inflater, starting at a true boundary, stops
@@ -178,10 +179,12 @@ func (z *inflater) readTrailer() error {
 	if binary.LittleEndian.Uint32(trailer[:4]) != z.crc || binary.LittleEndian.Uint32(trailer[4:]) != uint32(z.size) {
 		return errChecksum
 	}
-	if _, err := z.in.ReadByte(); err != nil {
-		return err
+	// On a pipe, bsdtar fills up its last block of output with zeros.
+	rest, err := io.ReadAll(io.LimitReader(z.in, paddedSize))
+	if err == nil && len(rest) > 0 && (len(rest) == paddedSize || !allZero(rest) || z.source.taken%paddedSize != 0) {
+		return errAfterGzip
 	}
-	return errAfterGzip
+	return cmp.Or(err, io.EOF)
 }
 
 // close waits until nothing reads the input any more. Call it once.

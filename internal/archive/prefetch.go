@@ -8,6 +8,8 @@ type prefetcher struct {
 	pipeline
 	current *block
 	unread  []byte
+	// taken counts the bytes of the blocks handed out.
+	taken int64
 }
 
 func prefetch(r io.Reader) *prefetcher {
@@ -21,7 +23,7 @@ func (p *prefetcher) fetch(b *block) { b.fill(p.r, blockSize) }
 // take returns the next block. One with an error is the last.
 func (p *prefetcher) take() *block {
 	b := p.next()
-	if b.err == nil {
+	if p.taken += int64(len(b.plain)); b.err == nil {
 		p.start(newBlock(), p.fetch)
 	}
 	return b

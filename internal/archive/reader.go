@@ -44,7 +44,9 @@ type Reader struct {
 // refusal, so the caller must watch r for errors of its own. r must keep returning one once it has.
 func NewReader(r io.Reader, limit int64) (*Reader, error) {
 	z, err := newInflater(r)
-	if err != nil {
+	if errors.Is(err, errNotGzip) {
+		return nil, reason.Refuse(Malformed, "this is no bundle's archive: %w", err).WithHint("name the .flux.tgz, exactly as it was packed")
+	} else if err != nil {
 		return nil, malformed("%w", err)
 	}
 	return &Reader{z: z, limit: limit, canonical: true}, nil
