@@ -104,10 +104,16 @@ func (tx *Tx) Observe(p *policy.Policy) (*Trust, error) {
 	return trust, err
 }
 
-// Observe is [Tx.Observe] in an update of its own, for a policy that has just been edited.
+// Observe is [Tx.Observe] in an update of its own, for a policy that has just been edited. Even a
+// policy that is refused as out of date has its revocations remembered.
 func (l *Ledger) Observe(ctx context.Context, p *policy.Policy) error {
-	return l.Update(ctx, func(tx *Tx) error {
+	var stale error
+	err := l.Update(ctx, func(tx *Tx) error {
 		_, change, err := tx.observe(p)
+		if reason.IsRefusal(err) {
+			stale = err
+			change, err = tx.observeRevocations(p)
+		}
 		if change == nil && len(tx.writes) > 0 {
 			change = new(trustChange)
 		}
@@ -116,6 +122,18 @@ func (l *Ledger) Observe(ctx context.Context, p *policy.Policy) error {
 		}
 		return err
 	})
+	return cmp.Or(err, stale)
+}
+
+func (tx *Tx) observeRevocations(p *policy.Policy) (*trustChange, error) {
+	var seen memory
+	_, err := tx.getJSON(memoryKey(p.ID()), &seen)
+	newly := barred{Revoked: barredBy(p).Revoked}.without(seen.Barred)
+	if err != nil || newly.isEmpty() {
+		return nil, err
+	}
+	tx.putJSON(memoryKey(p.ID()), memory{seen.Serial, seen.Barred.with(newly)})
+	return &trustChange{Newly: newly}, tx.barFromPrograms(p.ID(), newly)
 }
 
 // Pin returns what may be trusted under a policy that was made up for one call, and so has no
@@ -222,7 +240,13 @@ func (tx *Tx) appendTrust(action string, p *policy.Policy, change trustChange) {
 
 // KeepPolicy keeps a policy as evidence, and returns how a record names it.
 func (tx *Tx) KeepPolicy(p *policy.Policy) *PolicyRef {
-	return &PolicyRef{ID: p.ID(), Serial: p.Serial(), Digest: tx.Keep(p.Bytes())}
+	tx.Keep(p.Bytes())
+	return new(RefOf(p))
+}
+
+// RefOf names one version of a policy.
+func RefOf(p *policy.Policy) PolicyRef {
+	return PolicyRef{ID: p.ID(), Serial: p.Serial(), Digest: p.Digest()}
 }
 
 func (tx *Tx) getJSON(key string, into any) (found bool, err error) {

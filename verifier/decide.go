@@ -50,7 +50,7 @@ func (v *Verifier) decide(ctx context.Context, h *hearing) (Tally, error) {
 			}
 		}
 		tally = h.tally(stale)
-		tally.Policy = &ledger.PolicyRef{ID: v.policy.ID(), Serial: v.policy.Serial(), Digest: v.policy.Digest()}
+		tally.Policy = new(ledger.RefOf(v.policy))
 		if tx == nil {
 			return nil
 		}

@@ -6,6 +6,7 @@ import (
 	"github.com/fluxseal/fluxseal/ledger"
 	"github.com/fluxseal/fluxseal/ledger/agt"
 	"github.com/fluxseal/fluxseal/policy"
+	"github.com/fluxseal/fluxseal/reason"
 )
 
 func (a *app) ledgerCommand() *cobra.Command {
@@ -73,7 +74,8 @@ func (a *app) ledgerTrustCommand() *cobra.Command {
 		Short: "Replace the policy that programs are admitted under, or show it",
 		Long: `Replace the policy that programs are admitted under. With no policy named, show the present one.
 
-A lower serial than the ledger has seen is refused, and keys that were revoked stay revoked.`,
+A lower serial than the ledger has seen is refused, and keys that were revoked stay revoked.
+A ledger that is not set up for programs only learns the policy's serial and revocations.`,
 		Example: "  fluxseal ledger trust --policy policy.yaml",
 		Args:    cobra.NoArgs,
 	}
@@ -86,7 +88,9 @@ A lower serial than the ledger has seen is refused, and keys that were revoked s
 			return err
 		}
 		return lf.using(a, ledger.ReadWrite, func(cmd *cobra.Command, l *ledger.Ledger) error {
-			if err := l.Trust(cmd.Context(), p); err != nil {
+			if err := l.Trust(cmd.Context(), p); reason.Is(err, ledger.NotInitialized) {
+				return a.observePolicy(cmd, l, p)
+			} else if err != nil {
 				return err
 			}
 			return a.showProgramTrust(cmd, l)
@@ -97,9 +101,17 @@ A lower serial than the ledger has seen is refused, and keys that were revoked s
 	return cmd
 }
 
+func (a *app) observePolicy(cmd *cobra.Command, l *ledger.Ledger, p *policy.Policy) error {
+	result := &programTrust{Ledger: l.Name(), Policy: ledger.RefOf(p)}
+	return report(a, result, l.Observe(cmd.Context(), p), func() {
+		a.printf("the ledger %s has seen policy %q at serial %d, and what it revokes", l.Name(), p.Name(), p.Serial())
+		a.printf("it admits no programs until 'fluxseal ledger init'")
+	})
+}
+
 type programTrust struct {
 	Ledger   string           `json:"ledger"`
-	Audience string           `json:"audience"`
+	Audience string           `json:"audience,omitzero"`
 	Policy   ledger.PolicyRef `json:"policy"`
 	Signers  []signerStanding `json:"signers"`
 }
@@ -124,7 +136,7 @@ func (a *app) showProgramTrust(cmd *cobra.Command, l *ledger.Ledger) error {
 		return err
 	}
 	p := trust.Policy
-	result.Policy = ledger.PolicyRef{ID: p.ID(), Serial: p.Serial(), Digest: p.Digest()}
+	result.Policy = ledger.RefOf(p)
 	for _, s := range p.Signers() {
 		result.Signers = append(result.Signers, signerStanding{s.ID, s.Owner, s.Roles, trust.Standing(s).Status})
 	}

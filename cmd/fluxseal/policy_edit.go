@@ -15,6 +15,8 @@ import (
 	"github.com/fluxseal/fluxseal/reason"
 )
 
+const untilTrusted = "programs and their bundle steps go by the ledger's own copy of the policy, until 'fluxseal ledger trust'"
+
 // A policyEdit is one run of a command that changes a policy file.
 type policyEdit struct {
 	path string
@@ -45,7 +47,10 @@ func (a *app) editPolicy(ctx context.Context, edit *policyEdit, change func(*pol
 	summary.Warnings = slices.DeleteFunc(p.Warnings(now), func(w reason.Finding) bool { return slices.Contains(known, w) })
 	a.warn(summary.Warnings...)
 	if edit.ledger != nil {
-		if summary.Ledger, err = a.tellLedger(ctx, edit.ledger, p); err != nil {
+		if summary.Ledger, err = a.tellLedger(ctx, edit.ledger, p); reason.IsRefusal(err) {
+			err = reason.Of(fmt.Errorf("%s now holds the change, but is out of date: %w", edit.path, err)).
+				WithHint("the ledger remembers what it revokes, but not what it suspends; make the change in the current policy file too")
+		} else if err != nil {
 			err = fmt.Errorf("%s now holds the change, but the ledger does not: %w", edit.path, err)
 		}
 	}
@@ -107,6 +112,7 @@ func (a *app) policyRequireCommand() *cobra.Command {
 				}
 				d.Require(rule)
 				edit.sayf("bundles must be %s", describeRule(rule))
+				edit.sayf(untilTrusted)
 				return nil
 			})
 		},
@@ -167,6 +173,7 @@ func (a *app) policyRetireCommand() *cobra.Command {
 			edit.sayf("retired %q as of %s", id, end.UTC().Format(time.RFC3339))
 			edit.sayf("after that, its signatures stop verifying, except one that carries a trusted timestamp from before then,")
 			edit.sayf("or that the verifier's own ledger counted before then; sign again what a new partner or ledger must accept")
+			edit.sayf(untilTrusted)
 			return cmp.Or(err, d.Retire(id, end))
 		})
 	cmd.Flags().StringVar(&at, "at", "", "the last `TIME` at which it is valid (default: now)")
@@ -182,7 +189,8 @@ func (a *app) policySuspendCommand() *cobra.Command {
 
 func (a *app) policyResumeCommand() *cobra.Command {
 	return a.signerCommand("resume", "Trust a suspended key again", false, func(d *policy.Draft, id string, edit *policyEdit) error {
-		edit.sayf("resumed %q; for programs this takes effect with 'fluxseal ledger trust'", id)
+		edit.sayf("resumed %q", id)
+		edit.sayf(untilTrusted)
 		return d.Resume(id)
 	})
 }
