@@ -156,7 +156,9 @@ func decodePrivate(block *pem.Block, opts OpenOptions) (any, error) {
 		return nil, err
 	}
 	key, err := decrypt(password)
-	if err != nil {
+	if err != nil && len(password) == 0 {
+		return nil, reason.Refuse(WrongPassword, "the key has a password, and the one given is empty").WithHint("set FLUXSEAL_PASSWORD or COSIGN_PASSWORD to it")
+	} else if err != nil {
 		return nil, reason.Refuse(WrongPassword, "the password is wrong, or the key is damaged (%.100s)", err.Error())
 	}
 	return key, nil

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/fluxseal/fluxseal/keys"
 	"github.com/fluxseal/fluxseal/reason"
 )
 
@@ -30,6 +31,10 @@ func (p *Policy) Warnings(now time.Time) []reason.Finding {
 			warnf("spell them alike if they are one", "the owners %q and %q count as two", other, s.Owner)
 		}
 		spellings[spelling], owners[s.Owner] = s.Owner, true
+		signsPrograms := s.HasRole(ProgramAuthorizer) || s.HasRole(ReportSigner)
+		if signsPrograms && s.Status == Active && s.Kind == KindKey && s.PublicKey.Type() != keys.Ed25519 {
+			warnf("replace the entry with a key from 'fluxseal key generate PATH --type ed25519'", "%s cannot sign programs or reports: it is not Ed25519", s)
+		}
 		if strings.Contains(s.Subject, "*") {
 			warnf("use subject_pattern", "the * in the subject of %s is no wildcard", s)
 		}

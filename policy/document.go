@@ -23,7 +23,11 @@ func readDocument(file string, data []byte) (*document, error) {
 	d, err := closedyaml.Read(file, data)
 	if err != nil {
 		return nil, reason.Refuse(Invalid, "%s is not a policy: %w", file, err).
-			WithHint("a policy is one YAML or JSON document, indented with plain spaces and with no code fence or // comment; 'fluxseal policy init' writes one")
+			WithHint("a policy is %s; 'fluxseal policy init' writes one", closedyaml.Form)
+	}
+	if d.Root().Kind == yaml.ScalarNode {
+		return nil, reason.Refuse(Invalid, "%s is not a policy: it has no members", file).
+			WithHint("if it holds keys, start a policy with 'fluxseal policy init' and put them in with 'fluxseal policy add'")
 	}
 	return &document{d}, nil
 }

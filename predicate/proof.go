@@ -48,7 +48,7 @@ func ParseProof(data []byte) (*Proof, error) {
 		err = strictjson.Unmarshal(data, &p)
 	}
 	if err != nil {
-		return nil, reason.Refuse(ProofInvalid, "not a proof: %w", err)
+		return nil, reason.Refuse(ProofInvalid, "not a proof: %w", err).WithHint("name the file that 'fluxseal prove' wrote first, and then the file that it is for")
 	}
 	if p.MediaType != ProofMediaType {
 		return nil, reason.Refuse(ProofInvalid, "not a proof: its mediaType is %q, not %q", p.MediaType, ProofMediaType)

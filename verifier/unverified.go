@@ -14,7 +14,7 @@ type UnverifiedSignature struct {
 	Format keys.Format `json:"format,omitzero"`
 	// KeyID is the SHA-256 of the key that the signature names, which 'key show' prints too.
 	KeyID predicate.Digest `json:"key_id,omitzero"`
-	// Fingerprint and Principals are set for SSH signatures, and Identity for keyless ones.
+	// Fingerprint is set if any SSH signature holds the key, Principals for a certificate, and Identity if keyless.
 	Fingerprint string         `json:"fingerprint,omitzero"`
 	Principals  []string       `json:"principals,omitempty"`
 	Identity    *keys.Identity `json:"identity,omitzero"`
@@ -24,7 +24,7 @@ type UnverifiedSignature struct {
 
 // Unverified lists what signature files claim, without checking any signature.
 func (b *Bundle) Unverified(files []SignatureFile) []UnverifiedSignature {
-	listed := []UnverifiedSignature{}
+	listed, fingerprints := []UnverifiedSignature{}, map[predicate.Digest]string{}
 	for _, c := range parseClaims(files) {
 		s := UnverifiedSignature{File: c.report.File, Format: c.report.Format}
 		if c.err == nil {
@@ -32,6 +32,7 @@ func (b *Bundle) Unverified(files []SignatureFile) []UnverifiedSignature {
 			s.KeyID, s.Identity = claimed.KeyID, claimed.Identity
 			if !claimed.Key.IsZero() {
 				s.KeyID, s.Fingerprint = claimed.Key.ID(), claimed.Key.Fingerprint()
+				fingerprints[s.KeyID] = s.Fingerprint
 			}
 			if claimed.Certificate != nil {
 				s.Principals = claimed.Certificate.Principals
@@ -44,6 +45,9 @@ func (b *Bundle) Unverified(files []SignatureFile) []UnverifiedSignature {
 			s.Problem = c.err.Error()
 		}
 		listed = append(listed, s)
+	}
+	for i := range listed {
+		listed[i].Fingerprint = fingerprints[listed[i].KeyID]
 	}
 	return listed
 }

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"path"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -33,7 +35,9 @@ The proof holds the signed Statement and a few hashes. It shows the bundle's nam
 other file or file name. Hand it over with the file, for 'fluxseal verify-proof'.`,
 		Example: "  fluxseal prove acme-1.4.0.flux.tgz run/report.json -o report.proof",
 		Args:    cobra.ExactArgs(2),
-		RunE:    func(cmd *cobra.Command, args []string) error { return a.prove(cmd.Context(), args[0], args[1], &flags) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.prove(cmd.Context(), args[0], path.Clean(filepath.ToSlash(args[1])), &flags)
+		},
 	}
 	flags.add(cmd)
 	cmd.Flags().StringVarP(&flags.out, "output", "o", "", "write the proof to the file `PROOF`")

@@ -47,9 +47,17 @@ func (a *app) run(ctx context.Context, argv []string) int {
 	if err != nil && !started {
 		// Cobra stopped at the arguments, perhaps before it reached --json.
 		a.json = a.json || slices.Contains(argv, "--json")
-		err = reason.Misuse("%w", err).WithHint("see '%s --help'", cmd.CommandPath())
+		err = reason.Misuse("%w", err).WithHint("%s", usageHint(cmd))
 	}
 	return a.finish(err)
+}
+
+func usageHint(cmd *cobra.Command) string {
+	help := "see '" + cmd.CommandPath() + " --help'"
+	if cmd.HasSubCommands() || !cmd.HasParent() {
+		return help
+	}
+	return "write '" + cmd.Parent().CommandPath() + " " + cmd.Use + "', or " + help
 }
 
 func (a *app) rootCommand() *cobra.Command {

@@ -151,6 +151,9 @@ func (a *app) sign(ctx context.Context, path string, flags *signFlags, read *rea
 		}
 		flags.options.Dir = filepath.Dir(path)
 	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return reason.Misuse("%s is a folder, and what is signed is its archive", path).WithHint("pack and sign it with 'fluxseal pack DIR -o OUT --key KEY'")
+	}
 	archive, err := a.open(path)
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 
@@ -15,9 +16,10 @@ import (
 	"github.com/fluxseal/fluxseal/verifier"
 )
 
-// noteSignatures lists the signatures of a refusal, unless its message tells of the only one.
+// noteSignatures lists the signatures of a refusal, unless its message says all that there is to say of them.
 func (a *app) noteSignatures(tally verifier.Tally, err error) {
-	if !a.json && err != nil && len(tally.Signatures) > 1 {
+	saysMore := func(s verifier.Signature) bool { return s.Message != reason.Of(err).Message }
+	if !a.json && err != nil && len(tally.Signatures) > 1 && slices.ContainsFunc(tally.Signatures, saysMore) {
 		showSignatures(tally, a.notef)
 	}
 }
@@ -47,7 +49,9 @@ func showSignatures(tally verifier.Tally, printf func(string, ...any)) {
 		}
 	}
 	for _, s := range tally.Signatures {
-		if !s.Counted {
+		if s.Reason == verifier.DuplicateKey {
+			printf("  again    by %s, in %s", s.KeyID, s.File)
+		} else if !s.Counted {
 			printf("  ignored  %s: %s [%s]", s.File, s.Message, s.Reason)
 		}
 	}

@@ -19,6 +19,9 @@ import (
 	"github.com/fluxseal/fluxseal/reason"
 )
 
+// Form says, for a hint, what [Read] takes.
+const Form = "one YAML or JSON document, indented with plain spaces and with no code fence or // comment"
+
 // maxFaults is how many faults of one file are listed.
 const maxFaults = 50
 
@@ -62,6 +65,9 @@ func (d *Document) Err(code reason.Code) error {
 }
 
 func (d *Document) decodeYAML() error {
+	if bytes.IndexByte(d.Source, 0) >= 0 {
+		return errors.New("it is not text")
+	}
 	// YAML takes these for line ends and editors may not, so a member could hide in a comment.
 	for _, r := range "\r\u0085\u2028\u2029" {
 		if before, _, found := bytes.Cut(d.Source, []byte(string(r))); found {

@@ -168,6 +168,9 @@ func (t *txn) verify(in installation, at program.Time) (*program.Verified, error
 		if digest, signed := program.RefusedDigest(err); signed {
 			t.log.Digests = []predicate.Digest{digest}
 		}
+		if t.onLedger && reason.Is(err, program.ProgramIssuerUntrusted) {
+			err = reason.Of(err).WithHint("the ledger goes by its own copy of the policy; 'fluxseal ledger trust --policy FILE' updates it")
+		}
 		return nil, err
 	}
 	t.aboutProgram(&v.Signed)

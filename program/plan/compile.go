@@ -3,7 +3,9 @@ package plan
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -135,6 +137,9 @@ func (p *Plan) Warnings() []reason.Finding {
 		}
 		if strings.Contains(s.Run[0], "/") && !path.IsAbs(command) && !slices.ContainsFunc(s.Inputs, binds) {
 			warnings = append(warnings, p.finding(s, fmt.Sprintf("%s runs %s, which can be changed after signing", s.ID, s.Run[0]), "list it in inputs"))
+		}
+		if _, err := p.executable(s.Run[0], nil); errors.Is(err, fs.ErrPermission) {
+			warnings = append(warnings, p.finding(s, fmt.Sprintf("%s runs %s, which is not executable", s.ID, s.Run[0]), "run chmod +x on it; a command that cannot start still spends a run"))
 		}
 	}
 	return warnings

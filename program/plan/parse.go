@@ -41,7 +41,7 @@ func Parse(path string, data []byte) (*Plan, error) {
 	}
 	document, err := closedyaml.Read(path, data)
 	if err != nil {
-		return nil, reason.Refuse(Invalid, "%s is not a plan: %w", path, err).WithHint("a plan is one YAML or JSON document")
+		return nil, reason.Refuse(Invalid, "%s is not a plan: %w", path, err).WithHint("a plan is %s", closedyaml.Form)
 	}
 	dir, err := folderOf(path)
 	if err != nil {
@@ -190,6 +190,9 @@ func (p *parser) count(m member, fallback int64) int64 {
 }
 
 func (p *parser) flag(m member) bool {
+	if m.Node != nil && m.Tag == "!!bool" {
+		m.Value = strings.ToLower(m.Value)
+	}
 	return closedyaml.Choice(p.Document, m, "false", "true") == "true"
 }
 

@@ -19,7 +19,7 @@ func (p past) forbids(name, step string, repeat bool) *reason.Error {
 		return nil
 	case run == nil:
 		return reason.Refuse(StepCommitted, "%s committed at %s, under version %d", step, p.committed.Since, p.committed.Version).
-			WithHint("it is done: --skip-if-committed exits 0 here, and only a plan signed with repeat: true runs it again")
+			WithHint("only a plan signed with repeat: true runs it again; --skip-if-committed exits 0 if the step and its bundle are the same")
 	case run.State == program.Reserved:
 		return reason.Refuse(StepRunning, "%s is about to be started by %s", step, run.Holder).
 			WithHint("wait for that with --wait; if it has died, its reservation lapses at %s", run.BeginBy)

@@ -38,7 +38,11 @@ func (d Desk) IssuerFor(ctx context.Context, key keys.PublicKey, role policy.Rol
 		if err != nil {
 			return err
 		}
-		if issuer, err = program.IssuerFor(trust.Policy, key, role, tx.Now()); err != nil {
+		issuer, err = program.IssuerFor(trust.Policy, key, role, tx.Now())
+		if d.Policy == nil && reason.Is(err, program.IssuerUntrusted) {
+			return reason.Refuse(program.IssuerUntrusted, "as the ledger stores it, %v", err).
+				WithHint("%s, and then run 'fluxseal ledger trust --policy POLICY'", reason.Of(err).Hint)
+		} else if err != nil {
 			return err
 		}
 		signer, _ := trust.Policy.KeyFor(key)
