@@ -188,10 +188,11 @@ func (c *checker) occurrenceAgrees(a *admitted) bool {
 func (c *checker) checkPrograms() {
 	for parts := range registrations.key().all(c.txn) {
 		digest, err := predicate.ParseDigest("sha256:" + parts[len(parts)-1])
-		var p *registered
-		if err == nil {
-			p, err = c.program(ProgramRef{parts[0], digest})
+		if err != nil {
+			c.fail(damaged("a program is stored under %.80q, which is not a digest", parts[len(parts)-1]))
+			return
 		}
+		p, err := c.program(ProgramRef{parts[0], digest})
 		if err != nil {
 			c.fail(mustExist(err))
 			return

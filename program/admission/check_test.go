@@ -95,6 +95,17 @@ func TestDamageIsNeverTakenForAbsence(t *testing.T) {
 	})
 }
 
+func TestCheckRefusesAProgramUnderNoDigest(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, ledgertest.File(t))
+	s := w.register(draft("release", start))
+	w.want("", w.ledger.Update(w.ctx, func(tx *ledger.Tx) error {
+		tx.Put("admission/program acme garbled ", must(tx.Get("admission/program acme "+s.Digest.Hex()+" ")))
+		return nil
+	}))
+	w.want(ledger.Damaged, admission.Check(w.ctx, w.ledger, func(admission.Violation) {}))
+}
+
 // A writer can undo a run by appending to the log, which then still extends every checkpoint.
 func TestCheckHoldsTheStateToTheLog(t *testing.T) {
 	t.Parallel()
@@ -141,6 +152,7 @@ func TestNothingBeginsOnEditedState(t *testing.T) {
 		want                     reason.Code
 	}{
 		{"admission/counter", "5", "4", admission.CurrentnessRefused},
+		{"admission/counter", "", "", admission.CurrentnessRefused}, // With no old text the entry is deleted.
 		{"admission/snapshot", `"trust_epoch":0`, `"trust_epoch":1`, ledger.Damaged},
 		{"admission/program", predicate.DigestOf(s.Artifact).Hex(), predicate.DigestOf(other.Artifact).Hex(), ledger.Damaged},
 	} {
@@ -152,7 +164,9 @@ func TestNothingBeginsOnEditedState(t *testing.T) {
 		w.want("", w.ledger.Update(w.ctx, func(tx *ledger.Tx) error {
 			tx.Keep(other.Artifact)
 			for entry, err := range tx.Scan(test.prefix) {
-				tx.Put(entry.Key, bytes.Replace(must(entry, err).Value, []byte(test.old), []byte(test.replacement), 1))
+				if tx.Delete(must(entry, err).Key); test.old != "" {
+					tx.Put(entry.Key, bytes.Replace(entry.Value, []byte(test.old), []byte(test.replacement), 1))
+				}
 			}
 			return nil
 		}))
