@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/fluxseal/fluxseal/keys"
+	"github.com/fluxseal/fluxseal/policy"
 	"github.com/fluxseal/fluxseal/program"
 	"github.com/fluxseal/fluxseal/reason"
 )
@@ -100,6 +101,8 @@ func TestSignedFaultsAreRefused(t *testing.T) {
 		"version: must be an integer":              func(b object) { b["version"] = "1" },
 		"max_occurrences: must be an integer":      func(b object) { node(b, 0)["max_occurrences"] = 1.5 },
 		"limit: must be an integer":                func(b object) { item(b, "budgets", 0)["limit"] = 1 << 53 },
+		"amount: must be an integer":               func(b object) { item(node(b, 0), "charges", 0)["amount"] = -1 },
+		"nodes[0].trust_program_digest: ":          func(b object) { node(b, 0)["trust_program_digest"] = "sha256:00" },
 		"is not in normal form":                    func(b object) { b["issued_at"] = "2030-03-01T09:00:00Z" },
 		"is after valid_from":                      func(b object) { b["issued_at"] = b["expires_at"] },
 		"is not after valid_from":                  func(b object) { b["expires_at"] = b["valid_from"] },
@@ -158,6 +161,8 @@ func TestEnvelopeCodes(t *testing.T) {
 		"array":           {"[" + good + "]", pins, program.ArtifactShapeInvalid},
 		"two values":      {good + good, pins, program.ArtifactShapeInvalid},
 		"no proof":        {swap(`"proof"`, `"proofs"`), pins, program.ArtifactShapeInvalid},
+		"no issuer":       {swap(`"issuer"`, `"issuers"`), pins, program.ArtifactShapeInvalid},
+		"open issuer":     {swap(`"issuer":{`, `"issuer":{"x":1,`), pins, program.EnvelopeInvalid},
 		"a program":       {string(request.Program.Artifact), pins, program.EnvelopeInvalid},
 		"open proof":      {swap(`"proof":{`, `"proof":{"x":1,`), pins, program.EnvelopeInvalid},
 		"two key ids":     {swap(issuer.KeyID, "other"), pins, program.EnvelopeInvalid},
@@ -222,4 +227,72 @@ func TestLargestGraph(t *testing.T) {
 	}
 	_, err := program.Verify(make([]byte, program.MaxProgramSize+1), pins, expected(p))
 	wantCode(t, err, reason.LimitExceeded)
+	_, err = program.Parse(make([]byte, program.MaxProgramSize+1))
+	wantCode(t, err, reason.LimitExceeded)
+
+	// Only an action type has no limit of its own.
+	p = chain(1, 0)
+	p.Nodes[0].Action.CAID = strings.Replace(p.Nodes[0].Action.CAID, "tool", strings.Repeat("x", program.MaxProgramSize), 1)
+	_, err = program.Sign(t.Context(), p, issuer, signer)
+	wantCode(t, err, reason.LimitExceeded)
+}
+
+func TestUnsignedFormsAreClosed(t *testing.T) {
+	request := history(chain(1, 0))
+	p := request.Program.Program
+	// The member sorts last, so all the others are read before the fault.
+	opened := func(value any) []byte {
+		return append(bytes.TrimSuffix(must(json.Marshal(value)), []byte("}")), `,"zzz":1}`...)
+	}
+	wantCode(t, new(program.Program).UnmarshalJSON(opened(p)), program.SchemaInvalid)
+	wantCode(t, new(program.RuntimeState).UnmarshalJSON(opened(request.Snapshot.State)), program.RuntimeStateInvalid)
+
+	var input object
+	must(0, json.Unmarshal(must(json.Marshal(p)), &input))
+	delete(input, "@version")
+	delete(input, "claim_boundary")
+	must(program.Parse(must(json.Marshal(input))))
+	_, err := program.Parse(opened(input))
+	wantCode(t, err, program.SchemaInvalid)
+
+	p.Nodes[0].Charges[0].Amount = 0
+	_, err = p.Normalized()
+	wantCode(t, err, program.SchemaInvalid)
+}
+
+func TestTimesOutsideTheYearsAreNotWritten(t *testing.T) {
+	for _, at := range []program.Time{-1 << 50, 1 << 50} {
+		_, err := at.MarshalText()
+		wantCode(t, err, program.InstantInvalid)
+	}
+}
+
+func TestStorePolicyIsClosed(t *testing.T) {
+	good := `{"trusted_keys":{"k":{"issuer_id":"acme","public_key":"AAAA","role":"program_authorizer","status":"ACTIVE"}}}`
+	must(program.ParseStorePolicy([]byte(good)))
+	for old, changed := range map[string]string{
+		good: "{}", "}}}": `}},"x":1}`, `"k"`: `"k 1"`, "acme": "", "AAAA": "AA==", "ACTIVE": "active",
+	} {
+		if _, err := program.ParseStorePolicy([]byte(strings.Replace(good, old, changed, 1))); codeOf(err) != program.StorePolicyInvalid {
+			t.Errorf("with %q for %q: got %v", changed, old, err)
+		}
+	}
+}
+
+func TestOnlyAKeyInGoodStandingHasAnIssuer(t *testing.T) {
+	for _, c := range []struct {
+		key    keys.PublicKey
+		status string
+		want   reason.Code
+	}{
+		{signer.Public(), "ACTIVE", ""},
+		{signer.Public(), "REVOKED", policy.KeyRevoked},
+		{signerFromSeed(reporterSeed).Public(), "ACTIVE", program.IssuerUntrusted},
+	} {
+		p := must(policy.Parse(fmt.Appendf(nil, "{version: 1, name: acme, serial: 1, keys: [{id: %s, owner: %s, public_key: %q, roles: [program_authorizer], status: %s}]}",
+			issuer.KeyID, issuer.ID, signer.Public().SSH(), c.status)))
+		if got, err := program.IssuerFor(p, c.key, policy.ProgramAuthorizer, start.Std()); codeOf(err) != c.want || (got == issuer) != (err == nil) {
+			t.Errorf("got %+v, %v; want the code %q", got, err, c.want)
+		}
+	}
 }
