@@ -43,6 +43,9 @@ func TestOwnerChecks(t *testing.T) {
 			w.want(admission.InvalidIdentifier, call(c))
 		}
 		w.want(admission.InvalidInvocationToken, failure(w.BeginPrepared(w.ctx, good, admission.InvocationToken(good.OwnerToken))))
+		for _, malformed := range []admission.InvocationToken{admission.InvocationToken(digest("no prefix").Hex()), token + "=", token + admission.InvocationToken(strings.Repeat("A", 86))} {
+			w.want(admission.InvalidInvocationToken, failure(w.BeginPrepared(w.ctx, good, malformed)))
+		}
 		w.want(admission.InvocationTokenConflict, failure(w.RecordOutcome(w.ctx, good, token, outcome(program.Committed))))
 
 		var saved admission.Claim
@@ -54,6 +57,17 @@ func TestOwnerChecks(t *testing.T) {
 			w.want(admission.InvocationTokenConflict, failure(w.RecordOutcome(w.ctx, begun.Claim, wrong, outcome(program.Committed))))
 		}
 		w.want("", failure(w.RecordOutcome(w.ctx, begun.Claim, token, outcome(program.Committed))))
+	})
+}
+
+func TestWhatIsUnknownOrMisnamedIsRefused(t *testing.T) {
+	eachWorld(t, func(w *world) {
+		s, misnamed := w.activate(draft("release", start)), admission.Ref{TenantID: tenant, AdmissionID: "a b"}
+		w.want(admission.NotFound, failure(w.RecordOfOperation(w.ctx, tenant, "a")))
+		w.want(admission.NotFound, failure(w.Occurrence(w.ctx, refOf(s), "a")))
+		w.want(admission.NotFound, failure(w.Snapshot(w.ctx, digest("a"))))
+		w.want(admission.InvalidIdentifier, failure(w.Reap(w.ctx, misnamed, 0)))
+		w.want(admission.InvalidIdentifier, failure(w.Abandon(w.ctx, misnamed, "gone")))
 	})
 }
 

@@ -30,6 +30,10 @@ func TestRegister(t *testing.T) {
 		w.want(program.AudienceMismatch, register("foreign", func(p *program.Program) { p.Audience = "ledger:elsewhere" }))
 		w.want(program.NotActive, register("early", func(p *program.Program) { p.ValidFrom++ }))
 		w.want(program.ContextRequired, failure(w.Register(w.ctx, s.Artifact, program.Context{})))
+		w.want(program.ContextRequired, failure(w.Register(w.ctx, s.Artifact, program.Context{ProgramID: "not an id"})))
+		if logged := w.lastLogged().Subject; logged != "" {
+			w.Errorf("the log has the subject %q", logged)
+		}
 		w.want("", register("release", func(p *program.Program) { p.TenantID = "acme/eu" }))
 
 		listed := must(w.Programs(w.ctx))
@@ -96,6 +100,19 @@ func TestASuccessorKeepsItsIssuerAndAudience(t *testing.T) {
 		moved.Audience = "ledger:elsewhere"
 		w.want(admission.SupersessionInvalid, w.supersede(sign(moved)))
 		w.want("", w.supersede(sign(nextVersion(first))))
+	})
+}
+
+// A store with pins can register a program for any audience in the same ledger.
+func TestOnlyThisLedgersProgramsAreActivated(t *testing.T) {
+	eachWorld(t, func(w *world) {
+		p := draft("release", start)
+		p.Audience = "ledger:elsewhere"
+		w.withSources(admission.Config{})
+		s := w.register(p)
+		w.Store = onLedger(w.ledger)
+		w.want(program.AudienceMismatch, failure(w.SetStatus(w.ctx, refOf(s), program.Active, "")))
+		w.want(admission.StatusIndeterminate, failure(w.reserve(s, "build", "a")))
 	})
 }
 

@@ -149,6 +149,7 @@ func TestParseFormIsClosed(t *testing.T) {
 		code             reason.Code
 	}{
 		{`{"body":`, `{"note":1,"body":`, admission.InvalidSnapshot},
+		{sealedJSON(), sealedJSON() + `{}`, admission.InvalidSnapshot},
 		{`"caid":`, `"note":1,"caid":`, admission.InvalidSnapshot},
 		{`"trust_epoch":20`, `"trust_epoch":20,"trust_epoch":20`, admission.InvalidSnapshot},
 		{`"trust_epoch":20`, `"Trust_epoch":20`, admission.InvalidSnapshot},
