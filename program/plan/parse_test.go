@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -72,6 +73,10 @@ func compile(t testing.TB, dir, text string) (*program.Program, error) {
 }
 
 func TestFaultsNameTheirLine(t *testing.T) {
+	var budgets strings.Builder
+	for i := range program.MaxBudgets - 1 {
+		fmt.Fprintf(&budgets, "b%d: 1, ", i)
+	}
 	for _, c := range []struct {
 		old, changed, says string
 		line               int
@@ -100,6 +105,18 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		{"[TOKEN]", "[TOKEN=hunter2]", "a variable's name", 18},
 		{"10m", "600", "not a length of time", 19},
 		{"10m", "1d-23h", "not a length of time", 19},
+		{"10m", "1.5d1h", "not a length of time", 19},
+		{"10m", "1d12", "not a length of time", 19},
+		{"10m", "0s", "not a length of time", 19},
+		{"10m", "36500d1s", "not a length of time", 19},
+		{"[make, test]", `["", test]`, "names no command", 8},
+		{"{STAGE: prod}", "{STAGE: prod, STAGE: test}", `"STAGE" twice`, 17},
+		{"[test]", "[" + strings.Repeat("test, ", program.MaxDependencies) + "test]", "the limit is 64", 11},
+		{"{uploads: 5}", "{" + budgets.String() + "uploads: 5}", "there are 65 budgets", 6},
+		{full, head + "steps: []", "there are 0 steps", 6},
+		{full, head + "steps: [" + strings.Repeat("a, ", program.MaxNodes) + "a]", "there are 257 steps", 6},
+		{"budgets:", "valid_from: tomorrow\nbudgets:", "valid_from: ", 6},
+		{"budgets:", "version: 1\nsupersedes: " + predicate.DigestOf(nil).String() + "\nbudgets:", "supersedes nothing", 7},
 		{"tenant_id: acme\n", "", "tenant_id is missing", 1},
 		{"release", "release 1", "must be 1 to 512", 1},
 	} {
@@ -116,6 +133,31 @@ func TestFaultsNameTheirLine(t *testing.T) {
 	if wantCode(t, err, Invalid); !strings.Contains(err.Error(), "publish needs test needs publish") {
 		t.Error(err)
 	}
+}
+
+func TestWhatCouldNeverRunIsNotCompiled(t *testing.T) {
+	const text = head + "steps: [{id: a, run: [true]}]\n"
+	dir := t.TempDir()
+	first := &Predecessor{must(compile(t, dir, text)), predicate.DigestOf([]byte("version 1"))}
+	for _, c := range []struct {
+		text   string
+		before *Predecessor
+		want   reason.Code
+	}{
+		{text + "version: 2\n", first, ""},
+		{text + "version: 2\n", nil, NoPredecessor},
+		{text + "version: 3\n", first, NoPredecessor},
+		{text + "supersedes: " + predicate.DigestOf(nil).String(), first, NoPredecessor},
+		{strings.Replace(text, "Publish", "Delete", 1), first, NotASuccessor},
+		{text + "valid_from: 2020-01-01T00:00:00Z\n", nil, program.Expired},
+	} {
+		_, err := must(Parse(filepath.Join(dir, "plan.yaml"), []byte(c.text))).Compile(t.Context(), Target{Audience: "here", Predecessor: c.before})
+		wantCode(t, err, c.want)
+	}
+	_, err := compile(t, dir, text+"[")
+	wantCode(t, err, Invalid)
+	_, err = compile(t, dir, text+strings.Repeat("#", MaxSize))
+	wantCode(t, err, reason.LimitExceeded)
 }
 
 func TestSpellingIsNotBound(t *testing.T) {

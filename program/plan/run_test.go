@@ -21,6 +21,7 @@ import (
 	"github.com/fluxseal/fluxseal/ledger"
 	"github.com/fluxseal/fluxseal/packer"
 	"github.com/fluxseal/fluxseal/policy"
+	"github.com/fluxseal/fluxseal/predicate"
 	"github.com/fluxseal/fluxseal/program"
 	"github.com/fluxseal/fluxseal/program/admission"
 	"github.com/fluxseal/fluxseal/reason"
@@ -211,6 +212,79 @@ func TestBundleMustHaveTheSignedRoot(t *testing.T) {
 	r.wantRefused(p, "a", r.archive(), verifier.RootMismatch)
 }
 
+func TestOnlyTheArchiveThatWasCopiedPasses(t *testing.T) {
+	r := newRig(t, ledgertest.File(t))
+	p, archive := must(r.approve(head+"steps: [{id: a, run: [true], bundle: {name: acme}}]")), r.archive()
+	r.wantRefused(p, "a", &Archive{Path: r.dir}, InputNotAFile)
+
+	private := must(copyArchive(t.Context(), filepath.Join(r.dir, "publish.sh")))
+	defer private.remove()
+	must(0, os.Remove(private.path))
+	must(0, os.WriteFile(private.path, must(os.ReadFile(archive.Path)), 0o600))
+	wantCode(t, private.verify(t.Context(), r.ledger, archive, p.Steps[0].Bundle), admission.BindingMismatch)
+}
+
+func TestOnlyTheArchiveThatPassedIsVouchedFor(t *testing.T) {
+	measured, other := predicate.DigestOf([]byte("measured")), predicate.DigestOf([]byte("other"))
+	var a answers
+	a.reading.Archive = measured
+	vouches := func(archive predicate.Digest) bool {
+		match, err := a.match(t.Context(), admission.MatchQuery{Evidence: []byte(archive.String())})
+		return err == nil && match.Valid
+	}
+	if vouches(measured) {
+		t.Error("vouched before a pass")
+	}
+	if a.policy = predicate.DigestOf([]byte("policy")); !vouches(measured) || vouches(other) {
+		t.Error("vouched for another archive, or not for the one that passed")
+	}
+}
+
+func TestACommittedStepIsRefusedInEveryView(t *testing.T) {
+	r := newRig(t, ledgertest.File(t))
+	const text = head + "authorization: publish.sh\nsteps: [{id: a, run: [true], max_runs: 2}]"
+	p := must(r.approve(text))
+	must(r.run(p, "a", nil))
+	_, err := r.Runner.Run(t.Context(), p, "a", RunOptions{Process: Process{Env: os.Environ()}, DryRun: true})
+	wantCode(t, err, StepCommitted)
+	if step := must(r.Overview(t.Context(), r.ref(p), p)).Steps[0]; step.CanRun || step.Obstacle.Reason != StepCommitted {
+		t.Errorf("got %+v", step)
+	}
+	// An approval file does not bind the subject, as a plan's own digest does.
+	_, err = r.Runner.Run(t.Context(), r.parse(strings.Replace(text, "subject_id: ci", "subject_id: other", 1)), "a", RunOptions{SkipIfCommitted: true})
+	wantCode(t, err, admission.BindingMismatch)
+}
+
+func TestAReservationYieldsOnlyToASoundFinding(t *testing.T) {
+	r := newRig(t, ledgertest.File(t))
+	p := must(r.approve(head + "steps: [{id: a, run: [true], max_runs: 2}]"))
+	r.holdReservation(p, Holder{Host: "elsewhere", PID: 7, Space: "elsewhere"})
+	for _, c := range []struct {
+		step    string
+		finding Finding
+		want    reason.Code
+	}{
+		{"a", Finding{Outcome: program.ProvenNotCommitted, Note: " "}, admission.EvidenceRequired},
+		{"a", Finding{Outcome: program.ProvenNotCommitted, Evidence: make([]byte, MaxEvidenceSize+1)}, reason.LimitExceeded},
+		{"a", Finding{Outcome: program.Committed, Note: "seen"}, NothingToReconcile},
+		{"b", Finding{Outcome: program.Committed, Note: "seen"}, NoSuchStep},
+	} {
+		_, err := r.Reconcile(t.Context(), r.ref(p), c.step, c.finding)
+		wantCode(t, err, c.want)
+	}
+	r.wantRefused(p, "a", nil, StepRunning)
+}
+
+func TestDamagedHistoryStartsNothing(t *testing.T) {
+	r := newRig(t, ledgertest.File(t))
+	p := must(r.approve(head + "steps: [{id: a, run: [true]}]"))
+	must(0, r.ledger.Update(t.Context(), func(tx *ledger.Tx) error {
+		tx.Put(lineage{p.TenantID, p.ProgramID}.openKey(), []byte("garbled"))
+		return nil
+	}))
+	r.wantRefused(p, "a", nil, ledger.Damaged)
+}
+
 func TestSkippingHidesNoEditAndNoDoubt(t *testing.T) {
 	r := newRig(t, ledgertest.File(t))
 	const text = head + "steps: [{id: a, run: [mkdir, once], repeat: true, max_runs: 3}]"
@@ -324,6 +398,8 @@ func TestTheLedgerCannotBeAnInput(t *testing.T) {
 	for _, input := range []string{"state", "state/..", "state/ledger.db", "state/ledger.db-shm"} {
 		p := r.parse(head + "steps: [{id: a, run: [true], inputs: [" + input + "]}]")
 		_, err := r.Target(t.Context(), p, "")
+		wantCode(t, err, InputHoldsLedger)
+		_, err = r.EnrollPlan(t.Context(), nil, p, admission.EnrollOptions{})
 		wantCode(t, err, InputHoldsLedger)
 		r.wantRefused(p, "a", nil, InputHoldsLedger)
 	}
