@@ -54,6 +54,25 @@ func streamCodes(t testing.TB, r io.Reader) (codes []agentgate.Code) {
 	return codes
 }
 
+func TestAnUnclearAgentPolicyDeniesEveryCall(t *testing.T) {
+	const document = "id: d\nskills: [{name: s}, {name: s}]\nagentPolicy: {allowedModels: [small], allowedUseCases: [triage], tokenBudget: 4000}\n"
+	alone := func(file string) *verifier.AgentPolicy { return verifier.ParseAgentPolicy("agent", []byte(file)) }
+	chosen := func(file string, choice verifier.AgentPolicyChoice) *verifier.AgentPolicy {
+		return must(verifier.AgentPolicyOfDocument("d.flux.yml", []byte(file), choice))
+	}
+	for want, p := range map[string]*verifier.AgentPolicy{
+		"0 YAML documents":      alone("# nothing\n"),
+		"2 YAML documents":      alone(gatePolicyYAML + "---\n" + gatePolicyYAML),
+		"a whole FLUX document": alone("fluxVersion: 0.5.0\n" + gatePolicyYAML),
+		`the id "other"`:        chosen(document, verifier.AgentPolicyChoice{ID: "other"}),
+		"two skills":            chosen(document, verifier.AgentPolicyChoice{Skill: "s"}),
+	} {
+		if err := p.Err(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
 func TestAgentPolicyHasOneDigestHoweverItIsSaved(t *testing.T) {
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(gatePolicyYAML)
 	want := agentgate.Load([]byte(`{"allowedModels":["small"],"allowedUseCases":["triage"],"tokenBudget":4000}`), nil).Digest()

@@ -2,6 +2,7 @@ package verifier_test
 
 import (
 	"bytes"
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -40,6 +41,29 @@ func TestPluginChecksAStatement(t *testing.T) {
 		wantCode(t, name, second(v.CheckMessage(t.Context(), "a", verifier.PluginMessage{Body: bytes.NewReader(test.shown)}, signature)), test.want)
 	}
 }
+
+func TestPluginAppliesTheRule(t *testing.T) {
+	signature := signBytes("a", keys.Raw, []byte("x")).Data
+	for rule, want := range map[string]reason.Code{"among: [a]": "", "among: [b]": policy.OwnerNotAmong, "threshold: 2": verifier.NeedsWholeBundle} {
+		v := unrecorded(policyOf(1, rule, "a", "b"))
+		wantCode(t, rule, second(v.CheckMessage(t.Context(), "a", verifier.PluginMessage{Body: strings.NewReader("x")}, signature)), want)
+	}
+}
+
+func TestPluginSignsOnlyWithAKeyThatWasValidWhenAsked(t *testing.T) {
+	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	p := policyOf(1, "", "a, not_before: '2030-06-01T00:00:00Z'")
+	v := must(verifier.New(p, verifier.Options{NoLedger: true, Clock: func() time.Time { return now }}))
+	slow := readerFunc(func([]byte) (int, error) {
+		now = time.Date(2031, 1, 1, 0, 0, 0, 0, time.UTC)
+		return 0, io.EOF
+	})
+	wantCode(t, "valid meanwhile", second(v.SignMessage(t.Context(), "a", verifier.PluginMessage{Body: slow}, openA)), policy.KeyNotYetValid)
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (read readerFunc) Read(p []byte) (int, error) { return read(p) }
 
 func TestStockToolsHeedTheLedger(t *testing.T) {
 	l := ledgertest.File(t).Open(t, ledger.Options{})
@@ -116,4 +140,14 @@ func TestPluginSignsNoBareDigest(t *testing.T) {
 			t.Errorf("%s: signature %x beside %v", name, signature, err)
 		}
 	}
+}
+
+func TestADamagedMemoryOfACountGivesNoVerdict(t *testing.T) {
+	at := ledgertest.File(t)
+	open := func() *verifier.Verifier {
+		return must(verifier.New(policyOf(1, "", "a"), verifier.Options{Ledger: at.Open(t, ledger.Options{})}))
+	}
+	wantCode(t, "sound", checkIn(t, open(), "flux"), "")
+	at.Exec(t, "UPDATE {state} SET value = 'soon' WHERE CAST(key AS TEXT) LIKE 'state/counted/%'")
+	wantCode(t, "damaged", checkIn(t, open(), "flux"), ledger.Damaged)
 }

@@ -1,8 +1,10 @@
 package verifier_test
 
 import (
+	"archive/tar"
 	"bytes"
 	"cmp"
+	"compress/gzip"
 	"context"
 	"crypto"
 	"crypto/ecdsa"
@@ -25,6 +27,7 @@ import (
 
 	"github.com/fluxseal/fluxseal/internal/testenv"
 	"github.com/fluxseal/fluxseal/internal/testenv/ledgertest"
+	"github.com/fluxseal/fluxseal/internal/testenv/sigstoretest"
 	"github.com/fluxseal/fluxseal/keys"
 	"github.com/fluxseal/fluxseal/ledger"
 	"github.com/fluxseal/fluxseal/packer"
@@ -363,6 +366,36 @@ func TestACertificateLiftsNoLaterSuspension(t *testing.T) {
 	}
 }
 
+func TestAnAuthorityVouchesOnlyForItsPrincipals(t *testing.T) {
+	r, v := packRelease(t, "b"), unrecorded(withAuthority(policyOf(1, ""), ""))
+	for name, want := range map[string]reason.Code{"a": "", "c": verifier.WrongPrincipal} {
+		signature := signCertified(name, r.ManifestBytes)
+		wantCode(t, "archive by "+name, second(r.verify(t, v, signature)), want)
+		wantCode(t, "blob by "+name, second(v.Blob(t.Context(), bytes.NewReader(r.ManifestBytes), []verifier.SignatureFile{signature}, verifier.BlobOptions{})), want)
+	}
+}
+
+func TestAKeylessSignerIsRecordedByItsIdentity(t *testing.T) {
+	instance, l := sigstoretest.Start(t), ledgertest.File(t).Open(t, ledger.Options{})
+	token := func(context.Context) (string, error) { return sigstoretest.Token(sigstoretest.Subject), nil }
+	signer := must(keys.OpenKeyless(keys.KeylessOptions{SigningConfig: instance.SigningConfig(1), Token: token}))
+	signed := must(keys.Sign(t.Context(), signer, keys.Sigstore, keys.MessageOf([]byte("x")), keys.SignOptions{}))
+	pin := verifier.Pin{Identity: keys.Identity{Issuer: sigstoretest.Issuer, Subject: sigstoretest.Subject}, TrustedRoot: instance.TrustedRoot}
+	v := must(verifier.ForPin(pin, verifier.Options{Ledger: l}))
+	result := must(v.Blob(t.Context(), strings.NewReader("x"), []verifier.SignatureFile{{Data: signed.File}}, verifier.BlobOptions{}))
+	must(0, l.View(t.Context(), func(tx *ledger.Tx) error {
+		if got := must(tx.Record(*result.Record)).Signers[0]; got.Key != policy.IdentityFingerprint(sigstoretest.Issuer, sigstoretest.Subject) {
+			t.Errorf("got %+v", got)
+		}
+		return nil
+	}))
+}
+
+func TestABrokenTrustedRootIsNotIgnored(t *testing.T) {
+	p := must(policy.Parse(append(policyOf(1, "", "a").Bytes(), "trusted_root: '{}'\n"...)))
+	wantCode(t, "policy", second(verifier.New(p, verifier.Options{NoLedger: true})), keys.InvalidTrustedRoot)
+}
+
 func TestACertificateLiftsNoBar(t *testing.T) {
 	r := packRelease(t, "b")
 	revoking := must(policy.Parse(fmt.Appendf(policyOf(1, "").Bytes(), "revoked_keys: [%s]\n", signerNamed("a").Public().Fingerprint())))
@@ -393,6 +426,10 @@ func TestBlobWantsItsPredicateType(t *testing.T) {
 	for wanted, code := range map[string]reason.Code{predicate.Type: "", "https://slsa.dev/provenance/v1": predicate.PredicateTypeMismatch} {
 		_, err := v.Digest(t.Context(), r.ArchiveDigest, []verifier.SignatureFile{signStatement("a", r.Statement())}, verifier.BlobOptions{PredicateType: wanted})
 		wantCode(t, wanted, err, code)
+	}
+	_, err := v.Digest(t.Context(), r.ArchiveDigest, []verifier.SignatureFile{signBytes("a", keys.Raw, r.archive)}, verifier.BlobOptions{PredicateType: predicate.Type})
+	if !reason.Is(err, predicate.PredicateTypeMismatch) || !strings.Contains(err.Error(), "holds no Statement") {
+		t.Errorf("a plain signature: %v", err)
 	}
 }
 
@@ -487,6 +524,7 @@ func TestProof(t *testing.T) {
 		"unwanted name":  {r.proof(a, b), file, verifier.ProofOptions{Expect: verifier.Expect{Name: "c"}}, verifier.NameMismatch},
 		"two Statements": {r.proof(a, signStatement("b", twin.Statement())), file, verifier.ProofOptions{}, predicate.SubjectMismatch},
 		"one owner":      {r.proof(a), file, verifier.ProofOptions{}, policy.ThresholdNotMet},
+		"too large":      {append(r.proof(a, b), bytes.Repeat([]byte(" "), verifier.MaxProofSize)...), file, verifier.ProofOptions{}, reason.LimitExceeded},
 		"no proof":       {[]byte("{}"), file, verifier.ProofOptions{}, predicate.ProofInvalid},
 	} {
 		result, err := v.Proof(t.Context(), test.proof, bytes.NewReader(test.file), test.options)
@@ -522,6 +560,43 @@ func TestFilesYieldsInOrder(t *testing.T) {
 	}
 	if len(records) != len(paths) {
 		t.Errorf("%d records for %d archives", len(records), len(paths))
+	}
+}
+
+func TestFilesBesideAnArchiveAreCapped(t *testing.T) {
+	const largest, fit = keys.MaxSignatureFileSize, verifier.MaxFoundBytes / keys.MaxSignatureFileSize
+	r := packRelease(t, "b")
+	for _, test := range []struct {
+		sizes []int64
+		want  string
+	}{
+		{[]int64{largest + 1}, "the file is larger than"},
+		{slices.Repeat([]int64{largest}, fit+1), "beside one archive"},
+		{slices.Repeat([]int64{1}, verifier.MaxFoundFiles+1), "beside one archive"},
+	} {
+		dir := t.TempDir()
+		for i, size := range test.sizes {
+			f := must(os.Create(filepath.Join(dir, fmt.Sprintf("b.%04d.sig", i))))
+			must(0, cmp.Or(f.Truncate(size), f.Close()))
+		}
+		found := must(verifier.FindSignatures(filepath.Join(dir, "b.flux.tgz"), "b"))
+		unread := slices.DeleteFunc(found, func(file verifier.SignatureFile) bool { return len(file.Data) > 0 })
+		result, _ := r.verify(t, unrecorded(policyOf(1, "", "a")), unread...)
+		if got := result.Signatures; len(got) != 1 || got[0].Reason != reason.LimitExceeded || !strings.Contains(got[0].Message, test.want) {
+			t.Errorf("%d files: got %+v, want one with %q", len(test.sizes), got, test.want)
+		}
+	}
+}
+
+func TestNoMemberLeadsOut(t *testing.T) {
+	for _, name := range []string{"/b/x", "../x", "b/../x", "b/a/../../../x"} {
+		var archive bytes.Buffer
+		zipped := gzip.NewWriter(&archive)
+		members := tar.NewWriter(zipped)
+		must(0, cmp.Or(members.WriteHeader(&tar.Header{Name: name}), members.Close(), zipped.Close()))
+		if _, err := verifier.Integrity(t.Context(), &archive, verifier.ReadOptions{}); !reason.Is(err, verifier.UnsafeName) || !strings.Contains(err.Error(), "leads out") {
+			t.Errorf("%s: %v", name, err)
+		}
 	}
 }
 
