@@ -3,10 +3,13 @@ package keys_test
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
+	"crypto/x509"
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/pem"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -64,11 +67,12 @@ func TestKeyless(t *testing.T) {
 				if err != nil || *verified.Identity != workflow || !verified.Logged || !verified.Times[0].Equal(signedAt) {
 					t.Fatalf("got %+v, %v", verified, err)
 				}
-				if _, err := verify(file, trust, []byte("other")); !reason.IsRefusal(err) {
+				if _, err := verify(file, trust, []byte("other")); !reason.IsRefusal(err) || !strings.Contains(err.Error(), workflow.Subject) {
 					t.Errorf("other bytes: %v", err)
 				}
 				wantRefusal(t, file, trustWorkflow(other), keys.UnprovenSignature)
 				wantRefusal(t, file, keys.Trust{Root: trust.Root}, keys.UnknownSigner)
+				wantRefusal(t, file, keys.Trust{Root: trust.Root, AcceptIdentity: func(keys.Identity) bool { return false }}, keys.UnknownSigner)
 				wantRefusal(t, file, keys.Trust{AcceptIdentity: trust.AcceptIdentity}, keys.UnknownSigner)
 				wantRefusal(t, edited(file, func(b *protobundle.Bundle) { b.VerificationMaterial.TlogEntries = nil }), trust, keys.UnprovenSignature)
 
@@ -85,6 +89,15 @@ func TestKeyless(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestACertificateWithNoIdentityProvesNothing(t *testing.T) {
+	instance, key := sigstoretest.Start(t), newKey(keys.P256)
+	file := edited(sign(t, must(keys.OpenKeyless(keylessOptions(instance, 1))), keys.Sigstore, blob), func(b *protobundle.Bundle) {
+		b.VerificationMaterial.GetCertificate().RawBytes = must(x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, key.Public(), key))
+	})
+	_, err := verify(file, trustWorkflow(instance), blob)
+	wantMessage(t, err, keys.UnprovenSignature, "names no identity")
 }
 
 func TestVerifyConcurrently(t *testing.T) {
@@ -149,6 +162,9 @@ func TestKeylessFailures(t *testing.T) {
 	}
 	wantCode(t, signWith(config([]byte(`{"mediaType":"application/vnd.dev.sigstore.signingconfig.v0.2+json"}`)), keys.Sigstore), keys.InvalidSigningConfig)
 	wantCode(t, signWith(config(withMember(instance.SigningConfig(2), "tsaUrls", []string{})), keys.Sigstore), keys.InvalidSigningConfig)
+	for _, member := range []string{"caUrls", "rekorTlogUrls"} {
+		wantMessage(t, signWith(config(withMember(instance.SigningConfig(1), member, []string{})), keys.Sigstore), keys.InvalidSigningConfig, "it must name")
+	}
 	wantCode(t, signWith(func(*keys.KeylessOptions) {}, keys.Raw), reason.InvalidUsage)
 	wantCode(t, signWith(func(o *keys.KeylessOptions) {
 		o.Token = func(context.Context) (string, error) { return "e30.eyJzdWIiOiJ4In0.e30", nil }
@@ -163,6 +179,42 @@ func TestKeylessFailures(t *testing.T) {
 	options.SigningConfig = bytes.ReplaceAll(options.SigningConfig, []byte("127.0.0.1"), []byte("ca.invalid"))
 	_, err := keys.OpenKeyless(options)
 	wantCode(t, err, keys.InvalidSigningConfig)
+}
+
+// answering starts a service that has one answer to everything, and returns its URL.
+func answering(t *testing.T, status int, body string) string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, body)
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+func TestOnlyASoundAnswerGivesAToken(t *testing.T) {
+	for address, want := range map[string]reason.Code{
+		"unknown:///token": reason.InvalidUsage,
+		answering(t, http.StatusForbidden, `{"value":"x"}`):      keys.SignerUnavailable,
+		answering(t, http.StatusOK, `{"value":"x","value":"y"}`): keys.SignerUnavailable,
+		answering(t, http.StatusOK, `{}`):                        keys.SignerUnavailable,
+	} {
+		env := map[string]string{"ACTIONS_ID_TOKEN_REQUEST_URL": address, "ACTIONS_ID_TOKEN_REQUEST_TOKEN": "credential"}
+		_, err := keys.GitHubToken(func(name string) string { return env[name] })(t.Context())
+		wantCode(t, err, want)
+	}
+}
+
+func TestATimestampForSomethingElseIsNotAttached(t *testing.T) {
+	signer := newSigner(keys.P256)
+	older := must(keys.Sign(t.Context(), signer, keys.Sigstore, keys.MessageOf([]byte("older")), keys.SignOptions{TimestampURL: sigstoretest.Start(t).TimestampURL}))
+	var replaying string
+	edited(older.File, func(b *protobundle.Bundle) {
+		replaying = answering(t, http.StatusOK, string(b.GetVerificationMaterial().GetTimestampVerificationData().GetRfc3161Timestamps()[0].GetSignedTimestamp()))
+	})
+	_, err := keys.Sign(t.Context(), signer, keys.Sigstore, keys.MessageOf(blob), keys.SignOptions{TimestampURL: replaying})
+	wantMessage(t, err, keys.SignerUnavailable, "for something else")
+	_, err = keys.SignStatement(t.Context(), signer, statementAbout(blob), keys.SignOptions{TimestampURL: "unknown:///timestamp"})
+	wantCode(t, err, reason.InvalidUsage)
 }
 
 func TestTimestampOnKeySignature(t *testing.T) {
@@ -246,4 +298,8 @@ func TestFetch(t *testing.T) {
 	}
 	_, err = keys.Repository{Mirror: instance.Mirror + "/absent", Root: instance.TUFRoot}.Fetch(t.Context())
 	wantCode(t, err, reason.IOError)
+	_, err = keys.Repository{Mirror: "unknown:///tuf", Root: instance.TUFRoot}.Fetch(t.Context())
+	wantCode(t, err, reason.InvalidUsage)
+	_, err = keys.ParseTrustedRoot([]byte("{}"))
+	wantCode(t, err, keys.InvalidTrustedRoot)
 }

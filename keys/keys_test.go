@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 
@@ -89,6 +90,14 @@ func wantCode(t *testing.T, err error, code reason.Code) {
 	t.Helper()
 	if !reason.Is(err, code) {
 		t.Errorf("got %#v, want the code %s", reason.Of(err), code)
+	}
+}
+
+// wantMessage is wantCode for a code that several checks give.
+func wantMessage(t *testing.T, err error, code reason.Code, part string) {
+	t.Helper()
+	if !reason.Is(err, code) || !strings.Contains(err.Error(), part) {
+		t.Errorf("got %#v, want the code %s and %q", reason.Of(err), code, part)
 	}
 }
 

@@ -3,7 +3,9 @@ package keys_test
 import (
 	"bytes"
 	"crypto"
+	"crypto/ecdh"
 	"crypto/ecdsa"
+	"crypto/rand"
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
@@ -131,4 +133,14 @@ func TestCertificateBesideItsKey(t *testing.T) {
 	must(0, os.WriteFile(path, plainPEM(newKey(keys.Ed25519)), 0o600))
 	_, err := keys.Open(t.Context(), path+"-cert.pub", keys.OpenOptions{})
 	wantCode(t, err, keys.InvalidKey)
+}
+
+func TestPrivateKeysThatCannotSign(t *testing.T) {
+	for want, der := range map[string][]byte{
+		"can sign":   must(x509.MarshalPKCS8PrivateKey(must(ecdh.X25519().GenerateKey(rand.Reader)))),
+		"is damaged": []byte("damaged"),
+	} {
+		_, err := keys.Load(t.Context(), armored("PRIVATE KEY", der), keys.OpenOptions{})
+		wantMessage(t, err, keys.InvalidKey, want)
+	}
 }

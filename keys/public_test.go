@@ -83,6 +83,8 @@ func TestWeakKeys(t *testing.T) {
 	weak := []any{
 		&rsa.PublicKey{N: new(big.Int).SetBit(big.NewInt(1), 2046, 1), E: 65537},
 		&rsa.PublicKey{N: rsaKey().N, E: 1},
+		&rsa.PublicKey{N: rsaKey().N, E: 65536},
+		&rsa.PublicKey{N: new(big.Int).Lsh(rsaKey().N, 1), E: 65537},
 		must(ecdsa.GenerateKey(elliptic.P224(), rand.Reader)).Public(),
 	}
 	// Every encoding of a point whose order divides 8, less the sign bit.
@@ -110,6 +112,17 @@ func TestWeakKeys(t *testing.T) {
 	}
 }
 
+func TestKeysOfAnImpossibleShape(t *testing.T) {
+	for want, key := range map[reason.Code]any{
+		reason.LimitExceeded: &rsa.PublicKey{N: new(big.Int).SetBit(big.NewInt(1), keys.MaxRSABits, 1), E: 65537},
+		keys.WeakKey:         newKey(keys.Ed25519).Public().(ed25519.PublicKey)[1:],
+		keys.InvalidKey:      &ecdsa.PublicKey{Curve: elliptic.P256(), X: big.NewInt(1), Y: big.NewInt(1)},
+	} {
+		_, err := keys.NewPublicKey(key)
+		wantCode(t, err, want)
+	}
+}
+
 // isForgeable reports whether the standard library accepts a constant as a signature on some message.
 func isForgeable(key ed25519.PublicKey) bool {
 	constant := append([]byte{1}, make([]byte, ed25519.SignatureSize-1)...)
@@ -131,6 +144,7 @@ func TestNotOnePublicKey(t *testing.T) {
 		string(one.PEM()) + two.SSH(),
 		two.SSH() + "\n" + string(one.PEM()),
 		"cert-authority " + one.SSH(),
+		string(armored("RSA PUBLIC KEY", []byte("damaged"))),
 		string(plainPEM(newKey(keys.P256))),
 	} {
 		if _, err := keys.ParsePublicKey([]byte(data)); !reason.Is(err, keys.InvalidKey) {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/fluxseal/fluxseal/internal/testenv"
 	"github.com/fluxseal/fluxseal/keys"
+	"github.com/fluxseal/fluxseal/predicate"
 	"github.com/fluxseal/fluxseal/reason"
 )
 
@@ -106,6 +107,65 @@ func TestSSHNamespace(t *testing.T) {
 	wantRefusal(t, peerSSHSignature(user, "flux"), trust, keys.WrongNamespace)
 }
 
+func TestSSHSignatureOnNoDigestCoversNothing(t *testing.T) {
+	user := must(ssh.NewSignerFromSigner(newKey(keys.Ed25519)))
+	signature := must(sshsig.Unarmor(peerSSHSignature(user, "flux")))
+	signature.Signature = must(user.Sign(rand.Reader, append([]byte("SSHSIG"), ssh.Marshal(struct{ Namespace, Reserved, Hash, Digest string }{"flux", "", "sha512", ""})...)))
+	trust := keys.Trust{Keys: ringOf(user.PublicKey())}
+	wantRefusal(t, sshsig.Armor(signature), trust, keys.BadSignature)
+	_, err := must(keys.ParseSignatures("file", sshsig.Armor(signature)))[0].Verify(trust, keys.MessageWithDigest(predicate.DigestOf(blob)))
+	wantCode(t, err, reason.Unsupported)
+}
+
+func TestSSHSignatureNeedsANamespaceAndAKnownHash(t *testing.T) {
+	user := must(ssh.NewSignerFromSigner(newKey(keys.Ed25519)))
+	for _, change := range []func(*sshsig.Signature){
+		func(s *sshsig.Signature) { s.Namespace = "" },
+		func(s *sshsig.Signature) { s.HashAlgorithm = "sha1" },
+	} {
+		signature := must(sshsig.Unarmor(peerSSHSignature(user, "flux")))
+		change(signature)
+		wantRefusal(t, sshsig.Armor(signature), keys.Trust{Keys: ringOf(user.PublicKey())}, keys.MalformedSignature)
+	}
+}
+
+// A flaglessAgent is an old agent, which signs with SHA-1 whatever it is asked for.
+type flaglessAgent struct{ agent.Agent }
+
+func TestNoSHA1SignatureIsMade(t *testing.T) {
+	held := agent.NewKeyring()
+	must(0, held.Add(agent.AddedKey{PrivateKey: rsaKey()}))
+	signer := must(keys.Open(t.Context(), newSigner(keys.RSA).Public().SSH(), serveAgent(t, flaglessAgent{held})))
+	_, err := keys.Sign(t.Context(), signer, keys.SSH, keys.MessageOf(blob), keys.SignOptions{})
+	wantCode(t, err, keys.SignerUnavailable)
+}
+
+// A garblingAgent holds keys, and answers with what is no signature.
+type garblingAgent struct{ agent.Agent }
+
+func (garblingAgent) Sign(key ssh.PublicKey, _ []byte) (*ssh.Signature, error) {
+	return &ssh.Signature{Format: key.Type(), Blob: []byte("x")}, nil
+}
+
+func TestAGarbledAnswerIsTheAgentsFault(t *testing.T) {
+	held, key := agent.NewKeyring(), newKey(keys.P256)
+	must(0, held.Add(agent.AddedKey{PrivateKey: key}))
+	signer := must(keys.Open(t.Context(), must(keys.NewPublicKey(key.Public())).SSH(), serveAgent(t, garblingAgent{held})))
+	_, err := signer.Sign(t.Context(), blob)
+	wantMessage(t, err, keys.SignerUnavailable, "malformed signature")
+}
+
+func TestACertificateFileMustCertifyTheKeyBesideIt(t *testing.T) {
+	key, authority := newKey(keys.P256), must(ssh.NewSignerFromSigner(newKey(keys.P256)))
+	path := filepath.Join(t.TempDir(), "id")
+	must(0, os.WriteFile(path, plainPEM(key), 0o600))
+	for _, beside := range []ssh.PublicKey{must(ssh.NewPublicKey(key.Public())), certify(authority, authority.PublicKey(), nil)} {
+		must(0, os.WriteFile(path+"-cert.pub", ssh.MarshalAuthorizedKey(beside), 0o600))
+		_, err := keys.Open(t.Context(), path+"-cert.pub", keys.OpenOptions{Getenv: func(string) string { return "" }})
+		wantMessage(t, err, keys.InvalidKey, "no certificate for")
+	}
+}
+
 // A token does what a FIDO token does, by OpenSSH's PROTOCOL.u2f.
 type token struct {
 	key       ed25519.PrivateKey
@@ -175,6 +235,10 @@ func TestSecurityKey(t *testing.T) {
 			t.Fatalf("got %+v, %v", verified, err)
 		}
 		wantCode(t, keys.CheckFormat(signer, keys.Sigstore, keys.SignOptions{}), reason.InvalidUsage)
+		_, err := signer.Sign(t.Context(), blob)
+		wantCode(t, err, reason.InvalidUsage)
+		_, err = keys.SignStatement(t.Context(), signer, statementAbout(blob), keys.SignOptions{})
+		wantCode(t, err, reason.InvalidUsage)
 	}
 
 	// What a token signs is plain bytes to a key file with the same secret, and the other way round.

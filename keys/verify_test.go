@@ -17,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/secure-systems-lab/go-securesystemslib/dsse"
 	protobundle "github.com/sigstore/protobuf-specs/gen/pb-go/bundle/v1"
+	protocommon "github.com/sigstore/protobuf-specs/gen/pb-go/common/v1"
 
 	"github.com/fluxseal/fluxseal/keys"
 	"github.com/fluxseal/fluxseal/predicate"
@@ -97,8 +98,10 @@ func TestVerifyNamesTheMessage(t *testing.T) {
 		}
 		_, err = signatures[0].Verify(trusting(signer))
 		wantCode(t, err, reason.InvalidUsage)
-		if _, err = signatures[0].VerifyStatementUnsafe(trusting(signer)); (err == nil) != (format == keys.Envelope) {
-			t.Errorf("%s with no message: %v", format, err)
+		if _, err = signatures[0].VerifyStatementUnsafe(trusting(signer)); format != keys.Envelope {
+			wantCode(t, err, keys.WrongPurpose)
+		} else if err != nil {
+			t.Errorf("with no message: %v", err)
 		}
 	}
 }
@@ -156,6 +159,8 @@ func TestStatements(t *testing.T) {
 		`{}`, "text",
 		strings.Replace(string(statement), "Statement/v1", "Statement/v2", 1),
 		strings.Replace(string(statement), `"subject"`, `"subject":[],"subject"`, 1),
+		strings.Replace(string(statement), `"subject"`, `"object"`, 1),
+		strings.Replace(string(statement), `"predicateType"`, `"type"`, 1),
 	} {
 		wantRefusal(t, envelopeOf(inToto, []byte(payload), signer), trust, keys.WrongPurpose)
 		_, err := keys.SignStatement(t.Context(), signer, []byte(payload), keys.SignOptions{})
@@ -165,6 +170,64 @@ func TestStatements(t *testing.T) {
 		b.GetDsseEnvelope().Signatures = slices.Repeat(b.GetDsseEnvelope().GetSignatures(), 2)
 	}), trust, keys.MalformedSignature)
 	wantRefusal(t, withMember(file, "extra", 1), trust, keys.MalformedSignature)
+}
+
+func TestStatementLimits(t *testing.T) {
+	signer, statement := newSigner(keys.P256), statementAbout(blob)
+	crowded := bytes.Replace(statement, []byte(`"subject":[`), []byte(`"subject":[`+strings.Repeat("{},", 1024)), 1)
+	wantRefusal(t, envelopeOf(inToto, crowded, signer), trusting(signer), reason.LimitExceeded)
+	_, err := keys.SignStatement(t.Context(), signer, append(statement, bytes.Repeat([]byte(" "), keys.MaxSignatureFileSize*3/4)...), keys.SignOptions{})
+	wantMessage(t, err, reason.LimitExceeded, "the signature file would be")
+
+	envelope := func(signatures int) string {
+		return `{"payloadType":"x","payload":"eA==","signatures":[` + strings.Repeat(`{"sig":"eA=="},`, signatures-1) + `{"sig":"eA=="}]}`
+	}
+	for _, file := range []string{envelope(keys.MaxSignatures + 1), envelope(1) + envelope(keys.MaxSignatures)} {
+		_, err := keys.ParseSignatures("file", []byte(file))
+		wantCode(t, err, reason.LimitExceeded)
+	}
+}
+
+func TestDamagedPartsAreMalformed(t *testing.T) {
+	signer := newSigner(keys.P256)
+	envelope := sign(t, signer, keys.Envelope, blob)
+	withDigest := func(digest []byte) []byte {
+		return edited(sign(t, signer, keys.Sigstore, blob), func(b *protobundle.Bundle) { b.GetMessageSignature().GetMessageDigest().Digest = digest })
+	}
+	for _, file := range [][]byte{
+		bytes.Replace(envelope, []byte(`"payload":"`), []byte(`"payload":"!`), 1),
+		bytes.Replace(envelope, []byte(`"sig":"`), []byte(`"sig":"!`), 1),
+		bytes.Replace(envelope, []byte(`}]`), []byte(`},7]`), 1),
+		bytes.Replace(sign(t, signer, keys.Legacy, blob), []byte(`}`), []byte(`,"cert":7}`), 1),
+		withDigest(nil),
+		withDigest([]byte("short")),
+	} {
+		wantRefusal(t, file, trusting(signer), keys.MalformedSignature)
+	}
+}
+
+func TestChangedBytesAreToldFromAnUnknownSigner(t *testing.T) {
+	signer := newSigner(keys.P256)
+	file := sign(t, signer, keys.Sigstore, []byte("other"))
+	_, err := verify(file, trusting(signer), blob)
+	wantMessage(t, err, keys.BadSignature, signer.Public().String())
+	_, err = verify(file, keys.Trust{}, blob)
+	wantMessage(t, err, keys.BadSignature, "an unknown key")
+}
+
+func TestWhatWasNotKeptGivesNoVerdict(t *testing.T) {
+	signer := newSigner(keys.P256)
+	file := edited(sign(t, signer, keys.Sigstore, blob), func(b *protobundle.Bundle) {
+		sum, stated := sha512.Sum512(blob), b.GetMessageSignature().GetMessageDigest()
+		stated.Algorithm, stated.Digest = protocommon.HashAlgorithm_SHA2_512, sum[:]
+	})
+	_, err := must(keys.ParseSignatures("file", file))[0].Verify(trusting(signer), keys.MessageWithDigest(predicate.DigestOf(blob)))
+	wantCode(t, err, reason.Unsupported)
+
+	streamed := keys.NewMessage()
+	must(streamed.Write(statementAbout(blob)))
+	_, err = keys.Sign(t.Context(), signer, keys.Envelope, streamed, keys.SignOptions{})
+	wantCode(t, err, reason.InvalidUsage)
 }
 
 func TestOneSignatureOnePurpose(t *testing.T) {
