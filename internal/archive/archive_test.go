@@ -186,6 +186,26 @@ func TestSizesPastEightGiB(t *testing.T) {
 	}
 }
 
+func TestABrokenGzipHeaderIsRefused(t *testing.T) {
+	for data, want := range map[string]error{"BZh\x00 and other bytes": errNotGzip, gzipHeader[:6]: errTruncation} {
+		if _, err := newInflater(strings.NewReader(data)); !errors.Is(err, want) {
+			t.Errorf("%q: got %v, want %v", data, err, want)
+		}
+	}
+}
+
+func TestAShortMemberIsNotWritten(t *testing.T) {
+	spool, err := os.Create(filepath.Join(t.TempDir(), "spool"))
+	must(t, err)
+	defer spool.Close()
+	w, err := NewWriter(io.Discard, spool)
+	must(t, err)
+	must(t, w.Add("b/x", 1))
+	if err := w.Add("b/y", 0); !errors.Is(err, errWrongSize) {
+		t.Errorf("got %v", err)
+	}
+}
+
 // A stream may be built so that cutting it at blockMark gives other bytes than inflating it whole.
 func TestFalseBlockBoundariesGainNothing(t *testing.T) {
 	stored := func(final byte, declared int, contents string) string {

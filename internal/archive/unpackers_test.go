@@ -50,6 +50,12 @@ func TestWhatUnpackersReadDifferentlyIsRefused(t *testing.T) {
 		"bzip2's header in a name":    {gzipped(t, nil, longName("BZh91AY&SY"), file(asIs)), UnsafeMember},
 		"a real size on a plain file": {gzipped(t, nil, file(func(h *header) { putOctal(h[483:495], 5) })), UnsafeMember},
 		"a folder under a long name":  {gzipped(t, nil, longName("x"), editedHeader(typeOldFile, "b/", 0, asIs)), UnsafeMember},
+		"a wrong checksum":            {gzipped(t, nil, []byte("c"), file(asIs)[1:]), Malformed},
+		"text for a size":             {gzipped(t, nil, file(func(h *header) { copy(h.size(), "text") })), Malformed},
+		"a file named as a folder":    {gzipped(t, nil, editedHeader(typeFile, "b/x/.", 0, asIs)), UnsafeMember},
+		"setuid in a binary mode":     {gzipped(t, nil, file(func(h *header) { copy(h.mode(), "\x80\x00\x00\x00\x00\x00\x09\xed") })), UnsafeMember},
+		"an empty long name":          {gzipped(t, nil, editedHeader(typeLongName, "x", 0, asIs), file(asIs)), Malformed},
+		"a second gzip stream":        {slices.Repeat(gzipped(t, nil, file(asIs)), 2), Malformed},
 		"text for an owner":           {gzipped(t, nil, file(func(h *header) { copy(h.uid(), "root") })), Malformed},
 	} {
 		if _, _, err := unpack(test.archive); test.want == "" && err != nil || test.want != "" && !reason.Is(err, test.want) {

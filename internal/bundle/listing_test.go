@@ -36,6 +36,12 @@ func TestNamesThatCannotGoTogether(t *testing.T) {
 	}
 }
 
+func TestAFolderMemberNeedsASafeName(t *testing.T) {
+	if err := NewListing(Limits{}).AddFolder("a/../b"); !reason.Is(err, UnsafeName) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestEachLimitStopsAListing(t *testing.T) {
 	for name, test := range map[string]struct {
 		limits Limits
@@ -46,6 +52,7 @@ func TestEachLimitStopsAListing(t *testing.T) {
 		"implied folders": {Limits{Files: 5}, func(l *Listing, i int) error { return l.Add(fmt.Sprint(i, "/a/b"), 0) }, 2},
 		"folder members":  {Limits{Files: 5}, func(l *Listing, _ int) error { return l.AddFolder("") }, 6},
 		"file paths":      {Limits{ManifestBytes: 12}, func(l *Listing, i int) error { return l.Add(fmt.Sprint(i, "abc"), 0) }, 3},
+		"document paths":  {Limits{ManifestBytes: 30}, func(l *Listing, i int) error { return l.Add(fmt.Sprint(i, ".flux.yml"), 0) }, 3},
 		"folder paths":    {Limits{ManifestBytes: 12}, func(l *Listing, _ int) error { return l.AddFolder("abcd") }, 3},
 		"all documents":   {Limits{DocumentBytes: 9}, func(l *Listing, i int) error { return l.Add(fmt.Sprint(i, ".flux.yml"), 9) }, 8},
 		"no overflow":     {Limits{Files: 1, DocumentBytes: math.MaxInt64}, func(l *Listing, i int) error { return l.Add(fmt.Sprint(i, ".flux.yml"), 9) }, 1},
