@@ -101,6 +101,41 @@ func TestCheckCatchesEachEdit(t *testing.T) {
 	})
 }
 
+// rewriteLast edits a ledger's last record and makes its hash fit, as anyone who can write the file could.
+func rewriteLast(t *testing.T, at ledgertest.Location, l *ledger.Ledger, change func(*ledger.Record)) {
+	all := records(t, l, ledger.Filter{})
+	last := all[len(all)-1]
+	change(last)
+	data, err := json.Marshal(last, json.Deterministic(true))
+	must(t, err)
+	hash := tlog.RecordHash(data)
+	at.Exec(t, fmt.Sprintf("UPDATE {log} SET record = CAST(x'%x' AS TEXT), hashes = x'%x' WHERE seq = %d", data, hash[:], last.Seq))
+}
+
+func TestARecordWithPartOfAStateHashIsRefused(t *testing.T) {
+	for _, change := range []func(*ledger.Record){
+		func(r *ledger.Record) { r.State.Added = []byte{1} },
+		func(r *ledger.Record) { r.State.Removed = []byte{1} },
+	} {
+		at := ledgertest.File(t)
+		l := at.Open(t, ledger.Options{})
+		fill(t, l, 3)
+		rewriteLast(t, at, l, change)
+		err := check(t, at.Open(t, ledger.Options{}))
+		if wantCode(t, err, reason.Refused, ledger.Tampered); !strings.Contains(err.Error(), "malformed") {
+			t.Error(err)
+		}
+	}
+}
+
+func TestCheckFindsARowThatNoScanReaches(t *testing.T) {
+	at := ledgertest.File(t)
+	l := at.Open(t, ledger.Options{})
+	fill(t, l, 3)
+	at.Exec(t, "INSERT INTO {state} VALUES (x'ff', x'00')")
+	wantCode(t, check(t, l), reason.Unchecked, ledger.Damaged)
+}
+
 func withByteStrings(at ledgertest.Location, sql string) string {
 	literal := "x'%x'"
 	if at.IsPostgres() {
@@ -221,6 +256,7 @@ func TestCheckpointIsAStandardNote(t *testing.T) {
 	wantCode(t, parsed.CheckCosigner(cosigner.Public()), reason.Refused, ledger.CheckpointInvalid)
 	c.Origin += "0"
 	wantCode(t, check(t, l, c), reason.Refused, ledger.CheckpointMismatch)
+	wantCode(t, checkpoint(t, l).CheckExtends(c, nil), reason.Refused, ledger.CheckpointMismatch)
 }
 
 func TestAnOpenLedgerForgetsALogThatWasReplaced(t *testing.T) {
@@ -242,6 +278,9 @@ func TestEditedEvidenceIsNotHandedOut(t *testing.T) {
 	l := at.Open(t, ledger.Options{})
 	populate(t, l, 3)
 	at.Exec(t, "UPDATE {state} SET value = 'forged' WHERE value = CAST('signature 1' AS BLOB)")
+	if err := check(t, l); err == nil || !strings.Contains(err.Error(), "does not match its digest") {
+		t.Errorf("check: %v", err)
+	}
 	view(t, l, func(tx *ledger.Tx) {
 		_, err := tx.Evidence(predicate.DigestOf([]byte("signature 1")))
 		wantCode(t, err, reason.Unchecked, ledger.Damaged)

@@ -2,11 +2,15 @@ package ledger_test
 
 import (
 	"bytes"
+	"context"
+	"errors"
+	"io"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/fluxseal/fluxseal/internal/testenv/ledgertest"
+	"github.com/fluxseal/fluxseal/keys"
 	"github.com/fluxseal/fluxseal/ledger"
 	"github.com/fluxseal/fluxseal/reason"
 )
@@ -53,6 +57,9 @@ func TestExportChecksOffline(t *testing.T) {
 				strings.Replace(good, `{"evidence":"c2ln`, `{"evidence":"U2ln`, 1),
 				strings.Replace(good, `{"end"`, `{"evidence":"c2ln"}`+"\n"+`{"end"`, 1),
 				strings.Replace(good, `{"end"`, lines[len(lines)-2]+`{"end"`, 1),
+				strings.TrimSuffix(good, "}\n") + `,"approved":true}`,
+				strings.Replace(good, `{"format"`, `{"approved":true,"format"`, 1),
+				strings.Replace(good, `{"format":"`, `{"format":"other-`, 1),
 				good + lines[len(lines)-1],
 			} {
 				wantCode(t, checkExport(t, bad), reason.Refused, ledger.ExportInvalid)
@@ -63,6 +70,9 @@ func TestExportChecksOffline(t *testing.T) {
 		rest := strings.Join(lines[:len(lines)-2], "")
 		for _, bad := range []string{rest + `{"end":10}`, rest + lines[len(lines)-3] + `{"end":11}`} {
 			wantCode(t, checkExport(t, bad), reason.Refused, ledger.ExportInvalid)
+		}
+		if err := checkExport(t, strings.Replace(whole, `{\"version\":1`, `{\"version\":2`, 1)); err == nil || !strings.Contains(err.Error(), "the record is malformed") {
+			t.Errorf("a record of another version: %v", err)
 		}
 		wantCode(t, checkExport(t, strings.Replace(whole, "export/v1", "export/v2", 1)), reason.Unchecked, reason.Unsupported)
 
@@ -76,3 +86,20 @@ func TestExportChecksOffline(t *testing.T) {
 		wantCode(t, checkExport(t, whole, checkpoint(t, l)), reason.Refused, ledger.CheckpointMismatch)
 	})
 }
+
+func TestAnEmptyLedgerHasNoExport(t *testing.T) {
+	_, err := ledgertest.File(t).Open(t, ledger.Options{}).Export(t.Context(), io.Discard, ledger.ExportOptions{})
+	wantCode(t, err, reason.Refused, ledger.Empty)
+}
+
+func TestAnExportIsNotWrittenWithoutItsCosignature(t *testing.T) {
+	l := ledgertest.File(t).Open(t, ledger.Options{})
+	fill(t, l, 1)
+	if _, err := l.Export(t.Context(), io.Discard, ledger.ExportOptions{Cosigner: unwillingSigner{signer(t, 1)}}); err == nil {
+		t.Error("the export was written")
+	}
+}
+
+type unwillingSigner struct{ keys.Signer }
+
+func (unwillingSigner) Sign(context.Context, []byte) ([]byte, error) { return nil, errors.New("no") }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/fluxseal/fluxseal/internal/testenv/ledgertest"
 	"github.com/fluxseal/fluxseal/ledger"
+	"github.com/fluxseal/fluxseal/predicate"
 	"github.com/fluxseal/fluxseal/reason"
 )
 
@@ -203,4 +204,27 @@ func TestViewIsASnapshotAndWaitingEndsWithTheContext(t *testing.T) {
 		})
 		must(t, other.Update(t.Context(), increment))
 	})
+}
+
+func TestWhatCouldNotBeExportedIsNotWritten(t *testing.T) {
+	l := ledgertest.File(t).Open(t, ledger.Options{})
+	for want, write := range map[string]func(*ledger.Tx){
+		"a ledger value of": func(tx *ledger.Tx) { tx.Put("key", make([]byte, ledger.MaxValue+1)) },
+		"a ledger record of": func(tx *ledger.Tx) {
+			tx.Append(ledger.Record{Kind: ledger.KindState, Subject: strings.Repeat("x", ledger.MaxRecord)})
+		},
+		"evidence": func(tx *ledger.Tx) {
+			tx.Append(ledger.Record{Kind: ledger.KindState, Evidence: []predicate.Digest{predicate.DigestOf([]byte("never kept"))}})
+		},
+	} {
+		err := l.Update(t.Context(), func(tx *ledger.Tx) error { write(tx); return nil })
+		if err == nil || !strings.Contains(err.Error(), want) || len(records(t, l, ledger.Filter{})) > 0 {
+			t.Errorf("got %v, want %q and no record", err, want)
+		}
+	}
+}
+
+func TestOnlyThisSchemaIsRead(t *testing.T) {
+	wantCode(t, ledger.CheckSchema("x", ledger.SchemaVersion-1), reason.Unchecked, ledger.NotALedger)
+	wantCode(t, ledger.CheckSchema("x", ledger.SchemaVersion+1), reason.Unchecked, ledger.NewerSchema)
 }
