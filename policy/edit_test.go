@@ -174,3 +174,15 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestEditsNeedTheRightID(t *testing.T) {
+	p := parse(t, header+"keys: [{id: a, public_key: $A}]")
+	for want, edit := range map[string]func(*policy.Draft) error{
+		`"a" is taken`: func(d *policy.Draft) error { return d.Add(policy.Signer{ID: "a", PublicKey: key("b")}) },
+		`"typo"`:       func(d *policy.Draft) error { return d.Retire("typo", time.Now()) },
+	} {
+		if _, err := p.Edit(edit); !reason.IsRefusal(err) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}

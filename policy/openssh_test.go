@@ -1,11 +1,15 @@
 package policy_test
 
 import (
+	"crypto/ed25519"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/crypto/ssh"
 
 	"github.com/fluxseal/fluxseal/policy"
 	"github.com/fluxseal/fluxseal/reason"
@@ -52,6 +56,18 @@ func TestImportTrustsWhatTheFileDoes(t *testing.T) {
 	}
 }
 
+func certificateLine(t *testing.T) string {
+	signer, err := ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	certificate := &ssh.Certificate{Key: signer.PublicKey(), CertType: ssh.UserCert, ValidPrincipals: []string{"a"}}
+	if err := certificate.SignCert(rand.Reader, signer); err != nil {
+		t.Fatal(err)
+	}
+	return string(ssh.MarshalAuthorizedKey(certificate))
+}
+
 func TestImportRefusesWhatItCannotState(t *testing.T) {
 	for lines, want := range map[string]string{
 		"$A":                                 "is not",
@@ -67,8 +83,12 @@ func TestImportRefusesWhatItCannotState(t *testing.T) {
 		"*,!b $A\nb $A":                      "an earlier line",
 		"b $A\n*,!b $A":                      "an earlier line",
 		`a namespaces="git" ` + strings.Fields(key("a").SSH())[1]: "is not",
-		"*@x $A":             "who holds",
-		"a $A\nb $B\na,b $C": "one owner",
+		`a namespaces="a\b" $A`:                                   "plain value",
+		`a namespaces="!flux" $A`:                                 "allows nothing",
+		`, $A`:                                                    "no principal",
+		"a " + certificateLine(t):                                 "is a certificate",
+		"*@x $A":                                                  "who holds",
+		"a $A\nb $B\na,b $C":                                      "one owner",
 	} {
 		if _, err := importSigners(t, expand(lines), ""); !reason.Is(err, policy.NotRepresentable) || !strings.Contains(fmt.Sprint(err, reason.Of(err).Findings), want) {
 			t.Errorf("%s: got %#v, want %q", lines, reason.Of(err), want)
@@ -123,9 +143,22 @@ keys:
 	}
 }
 
-func TestExportRefusesAnIDThatWouldBeAPattern(t *testing.T) {
-	if _, err := parse(t, header+"keys: [{id: '*', public_key: $A}]").AllowedSigners(); !reason.Is(err, policy.NotRepresentable) {
-		t.Error(err)
+func TestExportRefusesWhatWouldBeMisread(t *testing.T) {
+	for _, entry := range []string{"id: '*'", "id: a, roles: [commit_signer], namespaces: ['git,flux']"} {
+		if _, err := parse(t, header+"keys: [{public_key: $A, "+entry+"}]").AllowedSigners(); !reason.Is(err, policy.NotRepresentable) {
+			t.Errorf("%s: %v", entry, err)
+		}
+	}
+}
+
+func TestNoKeyIsNoExportOrImport(t *testing.T) {
+	for id, want := range map[string]string{"": "no key that may sign", "other": `"other"`} {
+		if _, err := parse(t, header).PEM(id, time.Now()); !reason.Is(err, policy.NoSuchSigner) || !strings.Contains(err.Error(), want) {
+			t.Errorf("export of %q: %v", id, err)
+		}
+	}
+	if _, err := importSigners(t, []byte("# nobody\n"), ""); !reason.Is(err, policy.NoSuchSigner) {
+		t.Errorf("import: %v", err)
 	}
 }
 
@@ -174,9 +207,20 @@ func FuzzRevocations(f *testing.F) {
 	})
 }
 
-func TestNoRevocationIsLostInAComment(t *testing.T) {
-	if list, err := policy.ParseRevocations("list", expand("# gone\r$A\r$B\r")); !reason.Is(err, policy.NotRepresentable) {
-		t.Errorf("got %v, %v", list, err)
+func TestNoRevocationIsLost(t *testing.T) {
+	laterKRL := parse(t, header+"revoked_keys: [$A]").KRL().Data
+	laterKRL[len("SSHKRL\n\x00")+3]++
+	for name, test := range map[string]struct {
+		list []byte
+		want reason.Code
+	}{
+		"in a comment":         {expand("# gone\r$A\r$B\r"), policy.NotRepresentable},
+		"to a stray character": {[]byte(key("a").Fingerprint() + "=!"), policy.NotRepresentable},
+		"in a later format":    {laterKRL, reason.Unsupported},
+	} {
+		if list, err := policy.ParseRevocations("list", test.list); !reason.Is(err, test.want) {
+			t.Errorf("%s: got %v, %v", name, list, err)
+		}
 	}
 }
 

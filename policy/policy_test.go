@@ -118,6 +118,7 @@ var faulty = []struct{ body, want string }{
 	{"keys: [{id: a, public_key: $A, roles: [bundle_signer, program_authorizer]}]", "may not be both"},
 	{"keys: [{id: a, public_key: $A, not_after: 2030-01-01}]", "with its zone"},
 	{"keys: [{id: a, public_key: $A, not_after: 0001-01-01T00:00:00Z}]", "since 1970"},
+	{"keys: [{id: a, public_key: $A, not_after: '9999-12-31T23:00:00-02:00'}]", "since 1970"},
 	{"keys: [{id: a, public_key: $A, not_before: 2031-01-01T00:00:00Z, not_after: 2030-01-01T00:00:00Z}]", "earlier than"},
 	{"keys: [{id: a, public_key: $A, owner: \"a\\u200b\"}]", "invisible"},
 	{"keys: [{id: a, public_key: $A, namespaces: [git]}]", "lacks"},

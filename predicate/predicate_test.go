@@ -102,6 +102,14 @@ func TestParseManifest(t *testing.T) {
 	}
 }
 
+func TestACountIsAWholeNumber(t *testing.T) {
+	for _, spelling := range []string{`"2"`, "2.5", "-2", "2147483648"} {
+		if count := new(predicate.Count); count.UnmarshalJSON([]byte(spelling)) == nil {
+			t.Errorf("%s was read as %d", spelling, *count)
+		}
+	}
+}
+
 func TestStatementMustSayWhatTheArchiveDoes(t *testing.T) {
 	actual := statementOf(manifestOf(3))
 	plain, other := text(t, actual), predicate.DigestOf(nil).Hex()
@@ -120,6 +128,7 @@ func TestStatementMustSayWhatTheArchiveDoes(t *testing.T) {
 		{"another name", plain, "demo.flux", "prod.flux", predicate.SubjectMismatch},
 		{"no archive's name", plain, ".flux.tgz", "", predicate.SubjectMismatch},
 		{"a second subject", plain, "}\n  ]\n}", `},{"name":"b","digest":{"sha256":"` + other + `"}}]}`, predicate.SubjectMismatch},
+		{"a second digest", plain, `"sha256": "`, `"sha1": "` + other[:40] + `", "sha256": "`, predicate.SubjectMismatch},
 		{"another predicate type", plain, predicate.Type, "https://slsa.dev/provenance/v1", predicate.PredicateTypeMismatch},
 		{"no Statement", plain, "Statement/v1", "Link/v1", predicate.StatementInvalid},
 		{"a further claim", plain, `"profile"`, `"audited": true, "profile"`, predicate.StatementInvalid},
@@ -137,6 +146,12 @@ func TestStatementMustSayWhatTheArchiveDoes(t *testing.T) {
 		if codeOf(err) != test.want {
 			t.Errorf("%s: got %v, want %q", test.name, err, test.want)
 		}
+	}
+}
+
+func TestAStatementNamesItsArchiveBySHA256(t *testing.T) {
+	if _, err := predicate.ParseStatement(edited(t, text(t, statementOf(manifestOf(1))), `"sha256"`, `"sha3_256"`)); !reason.Is(err, predicate.SubjectMismatch) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -119,6 +119,9 @@ func TestVectorsThatTestNothingAreRefused(t *testing.T) {
 		``, `[]`, `{}`, `{"vectors":[]}`,
 		`{"vectors":[{"policy":{},"request":{}}]}`,
 		`{"vectors":[{"policy":{},"request":{},"expect":{"reasonCode":"INVALID_POLICY"}}]}`,
+		`{"vectors":[{"policy":{},"expect":{"allow":false,"reasonCode":"INVALID_POLICY"}}]}`,
+		`{"vectors":[{"policy":{},"request":{},"expect":{"allow":false}}]}`,
+		`{"vectors":[{"policy":{},"request":{},"expect":{"allow":false,"reasonCode":"INVALID_POLICY"}}]} and more`,
 		`{"vectors":[{"request":{},"expect":{"allow":false,"reasonCode":"INVALID_POLICY"}}]}`,
 	} {
 		if _, err := agentgate.RunVectors([]byte(file), agentgate.Decide); !reason.Is(err, agentgate.VectorsInvalid) {
