@@ -42,7 +42,7 @@ func TestPatternsMeanWhatTheyDoToGit(t *testing.T) {
 func TestAnExclusionThatCouldMatchNothingIsRefused(t *testing.T) {
 	dir := folderWith(t, map[string]string{"notes.txt": ""})
 	t.Chdir(filepath.Dir(dir))
-	for _, pattern := range []string{"demo/notes.txt", "./demo/*.txt", dir + "/notes.txt", "../notes.txt", "a//b", "", "[[:digit:]]"} {
+	for _, pattern := range []string{"demo/notes.txt", "./demo/*.txt", dir + "/notes.txt", "../notes.txt", "a//b", "", "[[:digit:]]", "a/./b", "caf\xe9", "a\tb"} {
 		if _, err := packer.Pack(t.Context(), "demo/", "out", packer.Options{Exclude: []string{pattern}}); !reason.Is(err, reason.InvalidUsage) {
 			t.Errorf("%q: got %v", pattern, err)
 		}

@@ -281,6 +281,29 @@ func TestFoldersThatAreRefused(t *testing.T) {
 	}
 }
 
+func TestOnlyRegularFilesAreListedOrValidated(t *testing.T) {
+	for _, target := range []string{"absent", "."} {
+		dir := folderWith(t, nil)
+		check(t, os.Symlink(target, filepath.Join(dir, "link.flux.yml")))
+		_, listErr := packer.List(t.Context(), dir, packer.Options{})
+		_, validateErr := packer.Validate(t.Context(), dir, packer.Options{})
+		if !reason.Is(listErr, packer.NotRegularFile) || !reason.Is(validateErr, packer.NotRegularFile) {
+			t.Errorf("a link to %q: got %v and %v", target, listErr, validateErr)
+		}
+	}
+}
+
+func TestALinkedLockfileIsNotRewritten(t *testing.T) {
+	dir := t.TempDir()
+	check(t, os.CopyFS(dir, os.DirFS("../examples/library-renewals")))
+	path, outside := filepath.Join(dir, "flux.lock"), filepath.Join(t.TempDir(), "flux.lock")
+	check(t, errors.Join(os.Rename(path, outside), os.Symlink(outside, path)))
+	writeFile(t, dir, "module.flux.yml", strings.Replace(string(readFile(t, filepath.Join(dir, "module.flux.yml"))), "\nname: ", "\nname: New ", 1))
+	if _, err := packer.Lock(t.Context(), dir, packer.Options{}); !reason.Is(err, packer.NotRegularFile) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestNamesThatOnlyWindowsCannotHoldWarn(t *testing.T) {
 	packed, err := packer.Pack(t.Context(), folderWith(t, map[string]string{"12:00.log": "", "CON/x": "", "nul.txt": "", "end.": "", "console": ""}), t.TempDir(), packer.Options{})
 	check(t, err)
@@ -351,6 +374,11 @@ func TestAnEditWhilePackingKeepsTheEarlierOutputs(t *testing.T) {
 		"removed": os.Remove,
 		"rewritten": func(path string) error {
 			return errors.Join(os.WriteFile(path, []byte("LAST"), 0o666), os.Chtimes(path, time.Time{}, time.Unix(1, 0)))
+		},
+		"emptied": func(path string) error { return os.Truncate(path, 0) },
+		"grown within one tick of the clock": func(path string) error {
+			info, err := os.Stat(path)
+			return errors.Join(err, os.Truncate(path, 99), os.Chtimes(path, time.Time{}, info.ModTime()))
 		},
 		"swapped for a link": func(path string) error {
 			info, err := os.Stat(path)

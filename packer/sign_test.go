@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/fluxseal/fluxseal/keys"
 	"github.com/fluxseal/fluxseal/ledger"
@@ -122,5 +123,19 @@ func TestSignReplacesALinkInsteadOfItsTarget(t *testing.T) {
 	}
 	if _, err := os.Stat(theirs); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("the link was followed: %v", err)
+	}
+}
+
+func TestMisuseIsFoundBeforeAnythingIsRead(t *testing.T) {
+	signer, unread := seededSigner(1), iotest.ErrReader(errors.New("it was read"))
+	const timestamps = "unknown:///timestamp"
+	_, noKey := packer.Sign(t.Context(), "b", unread, verifier.ReadOptions{}, packer.SignOptions{})
+	_, archive := packer.Sign(t.Context(), "b", unread, verifier.ReadOptions{},
+		packer.SignOptions{Signers: []keys.Signer{signer}, Formats: []keys.Format{keys.Raw}, TimestampURL: timestamps})
+	_, blob := packer.SignBlob(t.Context(), "b", unread, packer.BlobOptions{Signer: signer, Format: keys.Raw, SignOptions: keys.SignOptions{TimestampURL: timestamps}})
+	for name, err := range map[string]error{"no key": noKey, "a raw signature on an archive": archive, "a raw signature on a blob": blob} {
+		if !reason.Is(err, reason.InvalidUsage) {
+			t.Errorf("%s: %v", name, err)
+		}
 	}
 }
