@@ -100,6 +100,22 @@ func TestACertificateWithNoIdentityProvesNothing(t *testing.T) {
 	wantMessage(t, err, keys.UnprovenSignature, "names no identity")
 }
 
+func TestNothingIsSignedUnderACertificateWithNoIdentity(t *testing.T) {
+	var signer keys.Signer
+	authority := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		leaf := must(x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, signer.Public().Crypto(), newKey(keys.P256)))
+		fmt.Fprintf(w, `{"signedCertificateEmbeddedSct":{"chain":{"certificates":[%q]}}}`, armored("CERTIFICATE", leaf))
+	}))
+	defer authority.Close()
+	options := keylessOptions(sigstoretest.Start(t), 1)
+	options.SigningConfig = withMember(options.SigningConfig, "caUrls", []any{
+		map[string]any{"url": authority.URL, "majorApiVersion": 1, "validFor": map[string]string{"start": "2020-01-01T00:00:00Z"}},
+	})
+	signer = must(keys.OpenKeyless(options))
+	_, err := keys.Sign(t.Context(), signer, keys.Sigstore, keys.MessageOf(blob), keys.SignOptions{})
+	wantMessage(t, err, keys.SignerUnavailable, "names no identity")
+}
+
 func TestVerifyConcurrently(t *testing.T) {
 	instance, signer := sigstoretest.Start(t), newSigner(keys.P384)
 	file := append(sign(t, must(keys.OpenKeyless(keylessOptions(instance, 1))), keys.Sigstore, blob), sign(t, signer, keys.Envelope, blob)...)
