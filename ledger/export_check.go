@@ -29,6 +29,7 @@ func CheckExport(ctx context.Context, export io.Reader, options CheckOptions) (*
 	c := &exportChecker{options: options, evidence: map[predicate.Digest]bool{}, last: -1}
 	lines := bufio.NewScanner(transform.NewReader(export, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(nil, maxExportLine)
+	lines.Split(longLines())
 	for lines.Scan() {
 		c.line++
 		if len(bytes.TrimSpace(lines.Bytes())) == 0 {
@@ -47,6 +48,19 @@ func CheckExport(ctx context.Context, export io.Reader, options CheckOptions) (*
 		return nil, c.fault("the file ends too soon")
 	}
 	return &c.summary, nil
+}
+
+// longLines is [bufio.ScanLines], except that it does not search a line again from its start after each read.
+func longLines() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
+	}
 }
 
 type exportChecker struct {

@@ -103,3 +103,10 @@ func TestAnExportIsNotWrittenWithoutItsCosignature(t *testing.T) {
 type unwillingSigner struct{ keys.Signer }
 
 func (unwillingSigner) Sign(context.Context, []byte) ([]byte, error) { return nil, errors.New("no") }
+
+func TestAnExportLineIsCapped(t *testing.T) {
+	_, err := ledger.CheckExport(t.Context(), bytes.NewReader(make([]byte, 2*ledger.MaxValue+1)), ledger.CheckOptions{})
+	if !reason.Is(err, reason.LimitExceeded) {
+		t.Errorf("got %v", err)
+	}
+}

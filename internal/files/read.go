@@ -32,12 +32,14 @@ func SizeOf(r io.Reader) int64 {
 
 // ReadAll is [Read] for a stream. The name is used in the refusal.
 func ReadAll(r io.Reader, name string, limit int64) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, limit+1))
-	if err != nil {
-		return nil, err
+	if SizeOf(r) <= limit {
+		data, err := io.ReadAll(io.LimitReader(r, limit+1))
+		if err != nil {
+			return nil, err
+		}
+		if int64(len(data)) <= limit {
+			return data, nil
+		}
 	}
-	if int64(len(data)) > limit {
-		return nil, reason.Refuse(reason.LimitExceeded, "%s is larger than the limit of %s", name, humanize.IBytes(uint64(limit)))
-	}
-	return data, nil
+	return nil, reason.Refuse(reason.LimitExceeded, "%s is larger than the limit of %s", name, humanize.IBytes(uint64(limit)))
 }
