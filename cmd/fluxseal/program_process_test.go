@@ -184,6 +184,7 @@ func (r *release) race(n int, args func(i int) []string) map[int]int {
 	var runs []*exec.Cmd
 	for i := range n {
 		run := r.command(append([]string{"program", "run", r.plan}, args(i)...)...)
+		run.Stderr = new(bytes.Buffer)
 		if err := run.Start(); err != nil {
 			r.Fatal(err)
 		}
@@ -191,7 +192,9 @@ func (r *release) race(n int, args func(i int) []string) map[int]int {
 	}
 	statuses := map[int]int{}
 	for _, run := range runs {
-		_ = run.Wait()
+		if err := run.Wait(); err != nil {
+			r.Logf("%v: %s", err, run.Stderr)
+		}
 		statuses[run.ProcessState.ExitCode()]++
 	}
 	return statuses

@@ -82,9 +82,10 @@ func (j *job) admit(ctx context.Context, patient bool) (*admission.Grant, error)
 
 // worthWaitingFor returns the refusal that a run would get from others that may yet end, if any.
 func (j *job) worthWaitingFor(open openRuns, progress *admission.Progress) error {
-	if run := open[j.step.ID]; run != nil {
-		if run.isRunning() {
-			return past{open: open}.forbids(j.plan.File, j.step.ID, true)
+	// A runner that is gone may have recorded its end since open was read, so only the store can refuse for that.
+	if refusal := (past{open: open}).forbids(j.plan.File, j.step.ID, true); refusal != nil {
+		if refusal.Code == StepRunning {
+			return refusal
 		}
 		return nil
 	}
