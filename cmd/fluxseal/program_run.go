@@ -71,7 +71,7 @@ func (a *app) neverStarted(cmd *cobra.Command, err error) error {
 	if err == nil {
 		return nil
 	}
-	_ = report[struct{}](a, nil, reason.Misuse("%w", err).WithHint("%s", usageHint(cmd)), nil)
+	_ = report[struct{}](a, nil, usageError(cmd, err), nil)
 	return exitError(plan.ExitNotStarted)
 }
 

@@ -47,17 +47,18 @@ func (a *app) run(ctx context.Context, argv []string) int {
 	if err != nil && !started {
 		// Cobra stopped at the arguments, perhaps before it reached --json.
 		a.json = a.json || slices.Contains(argv, "--json")
-		err = reason.Misuse("%w", err).WithHint("%s", usageHint(cmd))
+		err = usageError(cmd, err)
 	}
 	return a.finish(err)
 }
 
-func usageHint(cmd *cobra.Command) string {
-	help := "see '" + cmd.CommandPath() + " --help'"
-	if cmd.HasSubCommands() || !cmd.HasParent() {
-		return help
+// usageError is cobra's complaint about a command line, with the way to write it.
+func usageError(cmd *cobra.Command, err error) error {
+	hint := "see '" + cmd.CommandPath() + " --help'"
+	if cmd.HasParent() && !cmd.HasSubCommands() {
+		hint = "write '" + cmd.Parent().CommandPath() + " " + cmd.Use + "', or " + hint
 	}
-	return "write '" + cmd.Parent().CommandPath() + " " + cmd.Use + "', or " + help
+	return reason.Misuse("%w", err).WithHint("%s", hint)
 }
 
 func (a *app) rootCommand() *cobra.Command {

@@ -40,7 +40,7 @@ func (t *txn) readRegister(p *registered) (observed, error) {
 func (t *txn) trust() (*ledger.Trust, error) {
 	trust, err := t.tx.Policy()
 	if err == nil {
-		t.log.Policy = &ledger.PolicyRef{ID: trust.Policy.ID(), Serial: trust.Policy.Serial(), Digest: trust.Policy.Digest()}
+		t.log.Policy = new(ledger.RefOf(trust.Policy))
 	}
 	return trust, err
 }
